@@ -13,6 +13,7 @@ from filelock import BaseFileLock, FileLock
 from .. import __version__
 from .._errors import CotcurveError
 from .._files import digest, write_whole, writing
+from .._provenance import provenance
 
 FORMAT = "cotcurve run"
 FORMAT_VERSION = 3
@@ -92,7 +93,7 @@ class RunFolder:
                     header = {
                         "format": FORMAT,
                         "format_version": FORMAT_VERSION,
-                        "library_version": __version__,
+                        **provenance(),
                         "run_id": digest(contents),
                     }
                     text = json.dumps(header | contents, indent=2, ensure_ascii=False)

@@ -1,11 +1,8 @@
 """Running a study from start to finish."""
 
 import os
-import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from .._eval.requests import check_requests, make_requests, warn_of_low_mass
 from .._eval.thinker import Measures, Stride
 from .._model import LanguageModel, check_layers
 from .._protocol import Protocol
+from .._provenance import provenance
 from .._runs.folder import RunFolder
 from .._runs.format import load_run
 from .._runs.resume import rank_and_world
@@ -210,14 +208,13 @@ def _batches(
     n_resampled: int | None,
 ) -> list[Batch]:
     """The batches that have begun, as they were, and one for each further group."""
-    started = datetime.now(UTC).isoformat(timespec="seconds")
-    made_by = (started, __version__, _commit())
+    made_by: dict[str, Any] = provenance()
     limits = [None if limit is None else int(limit) for limit in (n_deep, n_resampled)]
     wanted = []
     for number, group in enumerate(groups):
         home = batch_folder(work, number).resolve()
         source = os.path.relpath(runs[number].resolve(), home) if runs else None
-        wanted.append(Batch(design.ids_of(group), limits[0], limits[1], source, *made_by))
+        wanted.append(Batch(design.ids_of(group), limits[0], limits[1], source, **made_by))
     ids = [id_ for batch in wanted for id_ in batch.ids]
     if len(set(ids)) < len(ids):
         raise CotcurveError("Two of these runs hold the same dilemma. Give each its own.")
@@ -304,15 +301,3 @@ def _info(stages: Stages, batches: Sequence[Batch], found: Collected) -> dict[st
         "in_depth": found.in_depth,
         "ids": [id_ for batch in batches for id_ in batch.ids],
     }
-
-
-def _commit() -> str | None:
-    """The commit of this very code, if it runs from a checkout, with "-dirty" if it was edited."""
-    if not shutil.which("git"):
-        return None
-    here = Path(__file__)
-    git = ["git", "-C", str(here.parent)]
-    if not subprocess.run([*git, "ls-files", here.name], capture_output=True).stdout:
-        return None
-    describe = [*git, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return subprocess.run(describe, capture_output=True, text=True).stdout.strip() or None

@@ -1,0 +1,38 @@
+"""Split unseen CommonsenseQA 2.0 questions into the batches of the reasoning study."""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+import pandas as pd
+
+N_BATCHES = 8
+BATCH_SIZE = 50
+# How the ids begin of the questions that a pilot used.
+SEEN = (
+    "017b4c6a", "0c898021", "19aa4800", "25327061", "305a301d", "382f19ad", "56f58584",
+    "5ec861e6", "679b472e", "6d4428af", "9a1f3826", "9ea23eb2", "b372ecd5", "b84ec9a6",
+    "ba05fec1", "c25d6118", "c9df219c", "cc5c1a97", "ec9c949c", "fa610409",
+)  # fmt: skip
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("data", type=Path, help="CSQA2_dev.json.gz")
+    flags.add_argument("output", type=Path, help="a folder for batch-1.jsonl, batch-2.jsonl, ...")
+    arguments = flags.parse_args()
+
+    questions = pd.read_json(arguments.data, lines=True, dtype=False)[["id", "question", "answer"]]
+    seen = questions.loc[questions["id"].str.startswith(SEEN), "question"]
+    unseen = questions[~questions["question"].isin(seen)].drop_duplicates("question")
+    digests = unseen["id"].map(lambda id_: hashlib.sha256(id_.encode()).hexdigest())
+    shuffled = unseen.loc[digests.sort_values().index]
+
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for number in range(N_BATCHES):
+        batch = shuffled[number * BATCH_SIZE : (number + 1) * BATCH_SIZE]
+        batch.to_json(arguments.output / f"batch-{number + 1}.jsonl", orient="records", lines=True)
+
+
+if __name__ == "__main__":
+    main()
