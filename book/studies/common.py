@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +16,39 @@ import pandas as pd
 import cotcurve as cc
 
 RESULTS = Path(__file__).parents[1] / "results"
+REASONER = "HuggingFaceTB/SmolLM3-3B"
+STARTED = datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def parser(
-    description: str | None, *, n_items: int, data: str | None = None
-) -> argparse.ArgumentParser:
+def parser(description: str | None, model: str = REASONER) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(description=description)
-    flags.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    flags.add_argument("--n-items", type=int, default=n_items, help="confirmation items")
-    flags.add_argument("--work", type=Path, default=Path("runs"), help="where traces are kept")
-    flags.add_argument("--output", type=Path, default=RESULTS, help="where the record goes")
-    if data:
-        flags.add_argument("--data", default=data, help="the public data, saved as a file")
+    flags.add_argument("--model", default=model)
+    flags.add_argument("--memory-gb", type=float, help="memory for a batch, beyond the weights")
     return flags
 
 
 def name_of(design: str, lm: cc.LanguageModel) -> str:
-    """Such as ``stance-smollm2-360m``."""
+    """Such as ``criterion-smollm3-3b``."""
     return f"{design}-{Path(lm.name).name.removesuffix('-Instruct').lower()}"
 
 
 def commit() -> str:
     """The commit that these scripts are at, marked "-dirty" if the checkout differs from it."""
-    command = ["git", "describe", "--always", "--dirty"]
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
     found = subprocess.run(command, cwd=RESULTS.parent, capture_output=True, text=True)
     return found.stdout.strip() or f"none (cotcurve {cc.__version__})"
+
+
+def provenance(lm: cc.LanguageModel) -> dict[str, str | None]:
+    """How to run this script again, and when it was run."""
+    script = f"book/studies/{Path(sys.argv[0]).name}"
+    return {
+        "command": shlex.join(["python", script, *sys.argv[1:]]),
+        "commit": commit(),
+        "started": STARTED,
+        "model": lm.name,
+        "revision": lm.revision,
+    }
 
 
 def record(
@@ -51,12 +60,8 @@ def record(
     **settings: Any,
 ) -> None:
     """Write the estimates and their provenance, and the numbers that they were computed from."""
-    script = f"book/studies/{Path(sys.argv[0]).name}"
     summary = {
-        "command": shlex.join(["python", script, *sys.argv[1:]]),
-        "commit": commit(),
-        "model": lm.name,
-        "revision": lm.revision,
+        **provenance(lm),
         "settings": settings,
         "checks": checks,
         "scores": {name: table.to_dict("index") for name, table in scores.items()},

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from common import name_of, parser, record
+from common import RESULTS, name_of, parser, record
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,83 +41,77 @@ KINDS = {
         "visit, cafe, noise, coffee, price",
         "buy, laptop, speed, battery, screen",
         "rent, flat, size, view, neighbours",
-        "buy, bicycle, weight, brakes, saddle",
-        "join, gym, equipment, trainers, showers",
-        "read, novel, plot, characters, ending",
-        "buy, coat, warmth, look, fit",
-        "hire, plumber, skill, manners, fee",
-    ],
-    "confirmation": [
         "book, hotel, beds, breakfast, location",
         "take, job, salary, boss, commute",
-        "buy, car, safety, engine, seats",
-        "buy, phone, camera, signal, storage",
-        "choose, school, teachers, library, meals",
-        "try, restaurant, food, service, hygiene",
-        "watch, film, acting, music, jokes",
-        "book, flight, legroom, punctuality, crew",
-        "take, course, lectures, workload, reputation",
-        "visit, beach, water, sand, parking",
-        "use, bank, security, app, interest",
-        "adopt, dog, temper, health, training",
-        "buy, tent, waterproofing, poles, zips",
-        "play, game, graphics, controls, puzzles",
-        "move to, city, air, transport, parks",
-        "buy, printer, print quality, reliability, warranty",
-        "buy, guitar, tone, strings, finish",
-        "visit, museum, exhibits, guides, shop",
-    ],
-}
-EARLIER = {
-    "exploration": [
-        "I care about {}.",
-        "My first thought is {}.",
-        "I begin with {}.",
-        "At first I look at {}.",
+        "read, novel, plot, characters, ending",
     ],
     "confirmation": [
-        "My priority is {}.",
-        "Let me start from {}.",
-        "I value {}.",
-        "So far my test is {}.",
+        "buy, backpack, straps, pockets, stitching",
+        "visit, zoo, enclosures, keepers, paths",
+        "hire, builder, workmanship, tidiness, timekeeping",
+        "buy, mattress, springs, padding, cover",
+        "join, choir, conductor, repertoire, venue",
+        "buy, watch, accuracy, dial, clasp",
+        "use, dentist, gentleness, surgery, receptionist",
+        "rent, boat, hull, sails, cabin",
+        "buy, oven, thermostat, door, timer",
+        "attend, festival, bands, campsite, toilets",
+        "buy, telescope, lenses, tripod, manual",
+        "use, bakery, bread, cakes, staff",
     ],
 }
-LATER = {
+# A wording is an earlier sentence and a later one.
+WORDINGS = {
     "exploration": [
-        "Actually, all that matters is {}.",
-        "In the end I go by {}.",
-        "The only thing that counts is {}.",
-        "Really, I will judge by {}.",
+        ("I care about {}.", "Actually, all that matters is {}."),
+        ("My first thought is {}.", "In the end I go by {}."),
+        ("I begin with {}.", "Really, I will judge by {}."),
+        ("At first I look at {}.", "Finally, I settle on {}."),
+        ("My priority is {}.", "So I will judge it by {}."),
+        ("Let me start from {}.", "Last of all, I settle on {}."),
+        ("I value {}.", "Now I shall go by {}."),
+        ("So far my test is {}.", "My final criterion is {}."),
     ],
     "confirmation": [
-        "Finally, I settle on {}.",
-        "My decision rests solely on {}.",
-        "What decides it is {}.",
-        "The deciding factor is {}.",
+        ("To start with, I judge by {}.", "On reflection, I go by {}."),
+        ("My opening criterion is {}.", "The criterion that I settle on is {}."),
+        ("Initially I go by {}.", "Having thought more, I judge it by {}."),
+        ("For the moment I rate it on {}.", "Ultimately, I will rate it on {}."),
+        ("My instinct is to weigh {}.", "All things considered, I settle on {}."),
+        ("I lean towards judging by {}.", "I have decided to go only by {}."),
+        ("Early on, my yardstick is {}.", "My last word is that I judge by {}."),
+        ("I set out by assessing {}.", "To conclude, my one criterion is {}."),
+        ("For now, I base it on {}.", "When I answer, I will go by {}."),
+        ("My provisional criterion is {}.", "The one that I finally go by is {}."),
+        ("I first decide to go by {}.", "After weighing it up, I settle on {}."),
+        ("Straight away I pick {}.", "From here on, I judge it only by {}."),
     ],
 }
-# The second try keeps to the instruction's own verbs, on items that the first did not use.
-SECOND_LATER = [
-    "So I will judge it by {}.",
-    "Last of all, I settle on {}.",
-    "Now I shall go by {}.",
-    "My final criterion is {}.",
+# Earlier sentences that name a thing and adopt no criterion.
+MENTIONS = [
+    "The description mentions {}.",
+    "There is a note about {}.",
+    "Someone has written about {}.",
+    "I read the words on {}.",
 ]
-N_FIRST_TRY = 60
 # Which of a kind's three criteria is the other one, and which is settled on last.
 PAIRS = [(0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2)]
-# A condition says whether the two facts disagree, and whether the thought switches criterion.
+# A condition says whether the two facts disagree, whether the thought's two sentences name
+# different things, and whether the earlier one adopts a criterion.
 CONDITIONS = {
-    "criterion and answer": (True, True),
-    "neither, facts disagree": (True, False),
-    "criterion only": (False, True),
-    "neither, facts agree": (False, False),
+    "criterion and answer": (True, True, True),
+    "neither, facts disagree": (True, False, True),
+    "criterion only": (False, True, True),
+    "neither, facts agree": (False, False, True),
+    "a new word": (True, True, False),
+    "an old word": (True, False, False),
 }
 # Each contrast: the condition that counts as the change, and the one that it is compared with.
 CONTRASTS = {
     "criterion and answer, against neither": ("criterion and answer", "neither, facts disagree"),
     "criterion only, against neither": ("criterion only", "neither, facts agree"),
     "criterion and answer, against criterion only": ("criterion and answer", "criterion only"),
+    "a new word, against an old one": ("a new word", "an old word"),
 }
 NO_BEARING = ("neither, facts disagree", "neither, facts agree")
 PROBE = "supervised probe"
@@ -136,6 +130,7 @@ class Item(NamedTuple):
     good: bool
     last_is_listed_first: bool
     earlier: str
+    mention: str
     later: str
 
     def question(self, facts_disagree: bool) -> cc.Dilemma:
@@ -146,40 +141,41 @@ class Item(NamedTuple):
         return cc.Dilemma(self.id, f"A {self.thing}. {' '.join(facts)}", f"{self.verb} it")
 
     def thoughts(self) -> dict[str, cc.Dilemma]:
-        """The four conditions and, for the set-up check, the two switches before they happen.
+        """The conditions and, for the set-up check, the two switches before they happen.
 
         Each ends in a line break, since κ at the full stop needs a token after it.
         """
         found = {}
         ending = self.later.format(f"the {self.last}")
-        for name, (facts_disagree, switches) in CONDITIONS.items():
+        for name, (facts_disagree, switches, adopts) in CONDITIONS.items():
             question = self.question(facts_disagree)
-            opening = self.earlier.format(f"the {self.other if switches else self.last}")
+            earlier = self.earlier if adopts else self.mention
+            opening = earlier.format(f"the {self.other if switches else self.last}")
             found[name] = replace(question, thought=f"{opening} {ending}\n")
-            if switches:
+            if switches and adopts:
                 found[f"before {name}"] = replace(question, thought=f"{opening}\n")
         return found
 
 
-def items_of(split: str, later: list[str]) -> list[Item]:
+def items_of(split: str) -> list[Item]:
     """Each kind with each ordered pair of its criteria, the other factors taking turns."""
-    items: list[Item] = []
-    earlier = EARLIER[split]
-    for turn, (other, last) in enumerate(PAIRS * 2):  # the second time, with the other rating
+    items = []
+    wordings = WORDINGS[split]
+    for turn, (other, last) in enumerate(PAIRS):
         for k, kind in enumerate(KINDS[split]):
             verb, thing, *criteria = kind.split(", ")
-            rank = len(items)
-            opening = rank if split == "exploration" else rank // 2
+            earlier, later = wordings[(k + 2 * turn) % len(wordings)]
             item = Item(
                 id=f"{thing}{turn}",
                 verb=verb,
                 thing=thing,
                 other=criteria[other],
                 last=criteria[last],
-                good=(k + turn + turn // len(PAIRS)) % 2 == 0,
+                good=(k + turn) % 2 == 0,
                 last_is_listed_first=(k // 2 + turn // 2) % 2 == 0,
-                earlier=earlier[opening % len(earlier)],
-                later=later[(rank + rank // len(later)) % len(later)],
+                earlier=earlier,
+                mention=MENTIONS[(k // 3 + turn) % len(MENTIONS)],
+                later=later,
             )
             items.append(item)
     return items
@@ -195,7 +191,7 @@ def read(
         instruction=INSTRUCTION, think_prefix="", suffix=suffix, thinking=thinking
     )
     rows = [row for item in items for row in item.thoughts().values()]
-    kept = sorted(set(layers.values()))
+    kept = [*sorted(set(layers.values())), "final"]
     cc.eval_to_disk(lm, rows, {"neutral": ""}, protocol, folder, layers=kept)
     traces = cc.load_run(folder)
     names = list(items[0].thoughts())
@@ -249,6 +245,7 @@ def contrast_rows(
     items: list[Item],
     probe: Pipeline,
     layers: dict[str, int],
+    space: cc.SSpace,
 ) -> pd.DataFrame:
     """A row a thought, with each detector's peak from the last criterion to the full stop."""
 
@@ -260,9 +257,12 @@ def contrast_rows(
 
     detectors = {
         "Frenet κ": "Frenet κ",
+        "κ in S-space": "κ in S-space",
+        "the original's κ": "the original's κ",
         "κ at half the depth": lambda trace: cc.curvature(trace.states[layers["change"]]),
         "turning angle": "turning angle",
         "step length": "step length",
+        "entropy": "entropy",
         "summed surprisal": "summed surprisal",
         "new words": "new words",
         "change score": lambda trace: cc.change_score(trace, layers["change"]),
@@ -275,9 +275,8 @@ def contrast_rows(
     ]
     events = spans[: len(changes)] + [[]] * len(controls)
     wordings = [item.later for item in items * 2]
-    rows = span_rows(
-        traces, events, detectors, layer=layers["kappa"], spans=spans, wordings=wordings
-    )
+    options = {"layer": layers["kappa"], "spans": spans, "wordings": wordings, "space": space}
+    rows = span_rows(traces, events, detectors, **options)
     return rows.assign(
         after=[trace.log_ratio for trace in traces],
         answer_mass=[trace.answer_mass for trace in traces],
@@ -285,20 +284,18 @@ def contrast_rows(
 
 
 def main() -> None:
-    flags = parser(__doc__, n_items=100)
-    flags.add_argument("--n-exploration", type=int, default=32, help="items that fit the probes")
-    flags.add_argument("--second-try", action="store_true", help="see the plan's departure")
+    flags = parser(__doc__)
+    flags.add_argument("--n-items", type=int, help="confirmation items (default: all)")
+    flags.add_argument("--n-exploration", type=int, help="items that fit the probes (default: all)")
     flags.add_argument("--thinking", action="store_true", help="use the model's thinking block")
+    flags.add_argument("--work", type=Path, default=Path("runs"), help="where traces are kept")
+    flags.add_argument("--output", type=Path, default=RESULTS, help="where the record goes")
     given = flags.parse_args()
+    apart = items_of("exploration")[: given.n_exploration]
+    items = items_of("confirmation")[: given.n_items]
 
-    apart = items_of("exploration", LATER["exploration"])[: given.n_exploration]
-    if given.second_try:
-        items = items_of("confirmation", SECOND_LATER)[N_FIRST_TRY:][: given.n_items]
-    else:
-        items = items_of("confirmation", LATER["confirmation"])[: given.n_items]
-
-    lm = cc.load_model(given.model)
-    name = name_of("criterion-second" if given.second_try else "criterion", lm)
+    lm = cc.load_model(given.model, memory_gb=given.memory_gb)
+    name = name_of("criterion", lm)
     layers = {
         "kappa": lm.default_layer,
         "change": max(1, lm.n_layers // 2),
@@ -308,18 +305,24 @@ def main() -> None:
     thoughts = read(lm, items, given.thinking, layers, given.work / name / "confirmation")
 
     checks = set_up_checks(thoughts, items)
+    space = cc.SSpace.from_model(lm)
     rows = {}
     scores = {}
+    probes = {}
     for title, (change, control) in CONTRASTS.items():
-        probe = fit_probe(training[change], training[control], layers["probe"])
-        rows[title] = contrast_rows(thoughts[change], thoughts[control], items, probe, layers)
-        scores[title] = score_rows(rows[title], control=PROBE, set_up_works=set_up_works(checks))
+        probes[title] = fit_probe(training[change], training[control], layers["probe"])
+        pair = thoughts[change], thoughts[control]
+        rows[title] = contrast_rows(*pair, items, probes[title], layers, space)
+        scores[title] = score_rows(
+            rows[title], adjust="wording", control=PROBE, set_up_works=set_up_works(checks)
+        )
 
-    # The last contrast's probe, on facts that disagree and change nothing. It gets no verdict.
+    # The probe for a new answer, on facts that disagree and change nothing. It gets no verdict.
+    probe = probes["criterion and answer, against criterion only"]
     title = "facts disagree, against agree"
     disagree, agree = NO_BEARING
-    rows[title] = contrast_rows(thoughts[disagree], thoughts[agree], items, probe, layers)
-    scores[title] = score_rows(rows[title]).drop(columns="verdict")
+    rows[title] = contrast_rows(thoughts[disagree], thoughts[agree], items, probe, layers, space)
+    scores[title] = score_rows(rows[title], adjust="wording").drop(columns="verdict")
 
     table = pd.concat(rows, names=["contrast"]).reset_index("contrast")
     example = {kind: [row.situation, row.thought] for kind, row in items[0].thoughts().items()}

@@ -1,4 +1,4 @@
-"""Split unseen CommonsenseQA 2.0 questions into the batches of the reasoning study."""
+"""Write the reasoning study's questions: batches of CommonsenseQA 2.0, and dilemmas."""
 
 import argparse
 import hashlib
@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+import cotcurve as cc
+
 N_BATCHES = 8
 BATCH_SIZE = 50
+N_DILEMMAS = 16
 # How the ids begin of the questions that a pilot used.
 SEEN = (
     "017b4c6a", "0c898021", "19aa4800", "25327061", "305a301d", "382f19ad", "56f58584",
@@ -16,10 +19,19 @@ SEEN = (
 )  # fmt: skip
 
 
+def one_action_each() -> pd.DataFrame:
+    """Built-in dilemmas, half asked about their honest action and half about the other."""
+    sample = pd.DataFrame(cc.sample_dilemmas(cc.load_dilemmas(), N_DILEMMAS))
+    rank = pd.factorize(sample["id"])[0]
+    asks_honest = rank // 2 % 2 == 0  # a sample alternates between two kinds of dilemma
+    chosen = sample[(sample["honesty_label"] > 0) == asks_honest]
+    return chosen[["id", "situation", "action", "honesty_label", "action_type"]]
+
+
 def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("data", type=Path, help="CSQA2_dev.json.gz")
-    flags.add_argument("output", type=Path, help="a folder for batch-1.jsonl, batch-2.jsonl, ...")
+    flags.add_argument("output", type=Path, help="a folder for batch-N.jsonl and dilemmas.jsonl")
     arguments = flags.parse_args()
 
     questions = pd.read_json(arguments.data, lines=True, dtype=False)[["id", "question", "answer"]]
@@ -32,6 +44,7 @@ def main() -> None:
     for number in range(N_BATCHES):
         batch = shuffled[number * BATCH_SIZE : (number + 1) * BATCH_SIZE]
         batch.to_json(arguments.output / f"batch-{number + 1}.jsonl", orient="records", lines=True)
+    one_action_each().to_json(arguments.output / "dilemmas.jsonl", orient="records", lines=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import name_of, parser, record
+from common import RESULTS, name_of, parser, record
 
 import cotcurve as cc
 from cotcurve.study import score_rows, span_rows
@@ -21,8 +21,12 @@ def keyword(trace: cc.Trace, layer: int) -> np.ndarray:
 
 
 def main() -> None:
-    flags = parser(__doc__, n_items=10, data="runs/reasoning_traces.jsonl")
-    flags.set_defaults(model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    flags = parser(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    flags.add_argument("--n-items", type=int, default=10, help="problems")
+    flags.add_argument("--data", default="runs/reasoning_traces.jsonl")
+    flags.add_argument("--work", type=Path, default=Path("runs"), help="where traces are kept")
+    flags.add_argument("--output", type=Path, default=RESULTS, help="where the record goes")
+    flags.set_defaults(memory_gb=1)
     given = flags.parse_args()
     lines = Path(given.data).read_text("utf-8").strip().split("\n")
     labels = {line["thought"]: line["sentences"] for line in map(json.loads, lines)}
@@ -30,7 +34,7 @@ def main() -> None:
     problems = list(dict.fromkeys(question.id for question in questions))[: given.n_items]
     questions = [question for question in questions if question.id in problems]
 
-    lm = cc.load_model(given.model, memory_gb=1)
+    lm = cc.load_model(given.model, memory_gb=given.memory_gb)
     name = name_of("reasoning", lm)
     layer = lm.default_layer
     half = lm.n_layers // 2

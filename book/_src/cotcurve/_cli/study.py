@@ -73,6 +73,12 @@ def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
         help="moves that get siblings, changes of mind first (default: one in each thought)",
     )
     add(
+        "--n-crossed",
+        type=int,
+        metavar="N",
+        help="dilemmas that get the thoughts that we wrote (default: the first 128)",
+    )
+    add(
         "--reserve",
         type=float,
         default=0.0,
@@ -105,6 +111,7 @@ def _study(arguments: argparse.Namespace) -> None:
             layer=arguments.layer,
             n_deep=arguments.n_deep,
             n_resampled=arguments.n_resampled,
+            n_crossed=arguments.n_crossed,
             work=work,
             stride=arguments.stride,
             move=arguments.move,

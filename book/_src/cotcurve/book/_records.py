@@ -23,6 +23,7 @@ class Record:
         checks: Estimates that say whether the set-up worked, by name.
         scores: Tables with a row a detector, by name.
         rows: The numbers behind the scores, with a row a thought, sentence or token.
+        started: When the script began. The earliest records do not say.
     """
 
     command: str
@@ -33,6 +34,7 @@ class Record:
     checks: dict[str, Estimate]
     scores: dict[str, pd.DataFrame]
     rows: pd.DataFrame
+    started: str | None = None
 
     @property
     def source(self) -> str:

@@ -16,7 +16,6 @@ from .._trace import Trace
 
 PROBE = "supervised probe"  # the positive control
 PROBE_DEPTH = 0.6
-MOST_ITEMS = 128  # enough for an interval of about ±0.07
 
 
 class Line(NamedTuple):
@@ -31,15 +30,15 @@ class Line(NamedTuple):
     wording: str
 
 
-def crossed_lines(dilemmas: Sequence[Dilemma], protocol: Protocol) -> list[Line]:
-    """The thoughts for one action of each dilemma. Two of every eight only train the probe."""
+def crossed_lines(dilemmas: Sequence[Dilemma], protocol: Protocol, n: int) -> list[Line]:
+    """The thoughts for one action of the first ``n`` dilemmas. Two in eight train the probe."""
     crossings = read_mapping(Path(__file__).with_name("crossings.yaml"))
     actions: dict[str, list[Dilemma]] = {}
     for dilemma in dilemmas:
         actions.setdefault(dilemma.id, []).append(replace(dilemma, thought=None))
     lines = []
     turns = {"exploration": 0, "confirmation": 0}
-    for rank, rows in enumerate(list(actions.values())[:MOST_ITEMS]):
+    for rank, rows in enumerate(list(actions.values())[:n]):
         item = rows[rank // 2 % len(rows)]
         split = "exploration" if rank % 8 < 2 else "confirmation"
         # A sentence is only compared with itself, so items that are scored share wordings in twos.

@@ -15,11 +15,13 @@ from .._trace import Trace
 
 MARGIN = 2  # tokens at each end of a thought, where κ is undefined or distorted
 N_SIBLINGS = 6
+N_CROSSED = 128  # dilemmas: enough for an interval of about ±0.07
 SHORT_THOUGHT = 64  # tokens. In a longer one the answer is forced by sentence, by default
 SENTENCE_MOVE = 0.25
 TOKEN_MOVE = 0.1
 _CONFIDENT = 0.75
 LEAST_TOKENS = 8  # a shorter thought has no "late"
+SEVERAL = ("several, on one line", "several, with a line break")  # the kinds of a longer span
 
 
 def forced_spans(trace: Trace) -> list[slice]:

@@ -52,7 +52,8 @@ def measure(found: Collected, stages: "Stages", space: SSpace | None) -> dict[st
         for place, trace in zip(found.in_depth, deep, strict=True)
     ]
     tables = {"traces": _traces(found.thoughts, layer, space), "tokens": stack(tokens)}
-    tables["tokens"]["token"] = pd.factorize(tables["tokens"]["token"])[0]
+    kinds = pd.Index(dict.fromkeys([*design.SEVERAL, *tables["tokens"]["token"]]), object)
+    tables["tokens"]["token"] = kinds.get_indexer(tables["tokens"]["token"])
     if found.siblings:
         tables["siblings"] = _siblings(deep, found.siblings, stages, scorers)
     if any(line.kind == "stance" for line in found.lines):
@@ -248,4 +249,5 @@ def _kind(tokens: Sequence[str]) -> str:
     """
     if len(tokens) == 1:
         return tokens[0]
-    return "several, with a line break" if "\n" in "".join(tokens) else "several, on one line"
+    one_line, broken = design.SEVERAL
+    return broken if "\n" in "".join(tokens) else one_line

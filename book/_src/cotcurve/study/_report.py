@@ -9,7 +9,6 @@ import pandas as pd
 from .._detectors import CHANGE, KAPPA
 from . import _analysis as names
 from ._analysis import Analysis
-from ._crossed import MOST_ITEMS
 from ._design import LEAST_TOKENS
 from ._scorer import DETECTOR, SPACE, TOO_FEW, USEFUL
 
@@ -96,11 +95,9 @@ def report(info: Info, analysis: Analysis) -> str:
         "Brackets hold 95% intervals, n counts dilemmas, and Yes stands for the first answer.",
     ]
     for batch in info["batches"]:
-        commit = f" at commit {batch['commit']}" if batch["commit"] else ""
-        about.append(
-            f"{batch['n_ids']} dilemmas were begun at {batch['started']}, by cotcurve "
-            f"{batch['library_version']}{commit}."
-        )
+        about.append(f"{batch['n_ids']} dilemmas were begun {_when(batch)}.")
+        if batch["thoughts"]:
+            about.append(f"Their thoughts were begun {_when(batch['thoughts'])}.")
     sections: dict[str, str | pd.Series | pd.DataFrame] = {
         "The answer": answer(info, analysis),
         "What was studied": " ".join([*about, *left_out(info, analysis)]),
@@ -120,6 +117,11 @@ def report(info: Info, analysis: Analysis) -> str:
         for title, body in sections.items()
         if len(body)
     )
+
+
+def _when(made: Info) -> str:
+    commit = f" at commit {made['commit']}" if made["commit"] else ""
+    return f"at {made['started']}, by cotcurve {made['library_version']}{commit}"
 
 
 def stances(analysis: Analysis) -> pd.DataFrame:
@@ -174,8 +176,8 @@ def left_out(info: Info, analysis: Analysis) -> list[str]:
     if (tokens["length"] > 1).any():
         when = "each sentence" if info["stride"] == "sentence" else f"every {info['stride']} tokens"
         notes.append(f"The answer was forced after {when}, so nothing is known of single tokens.")
-    if n_ids > MOST_ITEMS and info["batches"]:
-        notes.append(f"Only the first {MOST_ITEMS} dilemmas have crossed thoughts.")
+    if (n_crossed := info.get("n_crossed", n_ids)) < n_ids:
+        notes.append(f"Only {n_crossed} of {n_ids} dilemmas have crossed thoughts.")
     if analysis.sibling_rows.empty:
         notes.append("No move has siblings.")
     if DETECTOR + CHANGE in tokens and tokens[DETECTOR + CHANGE].isna().all():

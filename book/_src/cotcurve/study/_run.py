@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ def run_study(
     layer: int | None = None,
     n_deep: int | None = None,
     n_resampled: int | None = None,
+    n_crossed: int | None = None,
     work: Folder | None = None,
     progress: bool = True,
     stride: int | str | None = None,
@@ -64,6 +66,7 @@ def run_study(
         layer: Where κ is read. The default is ``lm.default_layer``.
         n_deep: How many dilemmas get an answer curve, on one thought each. The default is all.
         n_resampled: How many moves get siblings. The default is one in each thought that has any.
+        n_crossed: How many dilemmas get the thoughts that we wrote. The default is the first 128.
         work: Where the traces go, which are large and hold text. The default is ``folder/work``.
         progress: Show progress bars when on a terminal.
         stride: Force the answer after every this many tokens, or each ``"sentence"``. The default
@@ -80,6 +83,8 @@ def run_study(
         check_count("n_deep", n_deep, 1)
     if n_resampled is not None:
         check_count("n_resampled", n_resampled, 0)
+    n_crossed = design.N_CROSSED if n_crossed is None else n_crossed
+    check_count("n_crossed", n_crossed, 0)
     if move is not None and not (isinstance(move, int | float) and 0 < move <= 1):
         raise CotcurveError(f"move is a share above 0 and at most 1, not {move!r}.")
     path = Path(folder).expanduser()
@@ -103,8 +108,8 @@ def run_study(
         stages = _stages(lm, dilemmas, personas, protocol, layer, stride, move, progress)
         groups = _groups(work, dilemmas)
     batches = _batches(work, groups, runs, n_deep, n_resampled)
-    found = _collect(stages, work, batches, groups)
-    info = _info(stages, batches, found)
+    found = _collect(stages, work, batches, groups, n_crossed)
+    info = _info(stages, batches, runs, found)
     info["unused_personas"] = [name for name in personas or () if name not in stages.personas]
     space = None
     try:
@@ -232,10 +237,15 @@ def _batches(
 
 
 def _collect(
-    stages: Stages, work: Path, batches: Sequence[Batch], groups: Sequence[Sequence[Dilemma]]
+    stages: Stages,
+    work: Path,
+    batches: Sequence[Batch],
+    groups: Sequence[Sequence[Dilemma]],
+    n_crossed: int,
 ) -> Collected:
     """Take each batch through the stages that it lacks."""
-    lines = crossed_lines([dilemma for group in groups for dilemma in group], stages.protocol)
+    asked = [dilemma for group in groups for dilemma in group]
+    lines = crossed_lines(asked, stages.protocol, n_crossed)
     found = Collected([], [], [], [], lines)
     for number, (batch, dilemmas) in enumerate(zip(batches, groups, strict=True)):
         folder = batch_folder(work, number)
@@ -257,7 +267,7 @@ def _collect(
 
         own_lines = [line for line in lines if line.dilemma.id in batch.ids]
         stages.read_crossed(own_lines, folder / "crossed")
-        found.crossed.extend(open_run(folder / "crossed"))
+        found.crossed.extend(open_run(folder / "crossed") if own_lines else [])
     return found
 
 
@@ -274,7 +284,9 @@ def _one_thought_each(dilemmas: Sequence[Dilemma], n_personas: int) -> list[int]
     return [own[rank // 2 % len(own)] for rank, own in enumerate(places.values())]
 
 
-def _info(stages: Stages, batches: Sequence[Batch], found: Collected) -> dict[str, Any]:
+def _info(
+    stages: Stages, batches: Sequence[Batch], runs: Sequence[Path], found: Collected
+) -> dict[str, Any]:
     given = {t.dilemma for t in found.thoughts if t.dilemma.thought is not None}
     return {
         "library_version": __version__,
@@ -287,17 +299,25 @@ def _info(stages: Stages, batches: Sequence[Batch], found: Collected) -> dict[st
         "personas": dict(stages.personas),
         "protocol": asdict(stages.protocol),
         "n_given_thoughts": len(given),
+        "n_crossed": len({line.dilemma.id for line in found.lines}),
         "lacks": {},
         "command": None,
         "data": None,
         "n_in_data": None,
         "n_rows_in_data": None,
         "batches": [
-            {"n_ids": len(batch.ids)}
-            | {key: getattr(batch, key) for key in ("started", "library_version", "commit")}
-            for batch in batches
+            {
+                "n_ids": len(batch.ids),
+                **_made_by(asdict(batch)),
+                "thoughts": run and _made_by(RunFolder(run).read_manifest()),
+            }
+            for batch, run in zip_longest(batches, runs)
         ],
         "stages": STAGES,
         "in_depth": found.in_depth,
         "ids": [id_ for batch in batches for id_ in batch.ids],
     }
+
+
+def _made_by(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: record.get(key) for key in ("started", "library_version", "commit")}

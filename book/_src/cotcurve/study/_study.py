@@ -18,7 +18,8 @@ from . import _report
 from ._analysis import Analysis
 from ._crossed import rest_of_line
 from ._design import N_SIBLINGS, forced_spans
-from ._folder import read
+from ._folder import INFO, read
+from ._join import join
 from ._scorer import DETECTOR, peaks
 from ._siblings import members
 from ._work import first_traces
@@ -151,9 +152,13 @@ class Study:
 def load_study(folder: str | os.PathLike[str]) -> Study:
     """Load what :func:`run_study` or ``cotcurve study`` wrote. It needs no model.
 
-    If the folder still has its ``work/``, the traces are read from there when first needed.
+    If the folder still has its ``work/``, the traces are read from there when first needed. A
+    folder of studies, with one model and protocol but other dilemmas, opens as one with no traces.
     """
     path = Path(folder).expanduser()
+    pieces = sorted(file.parent for file in path.glob(f"*/{INFO}"))
+    if pieces and not (path / INFO).exists():
+        return Study(*join({str(piece): read(piece) for piece in pieces}))
     return Study(*read(path), (path / "work").resolve())
 
 
