@@ -98,12 +98,11 @@ def _closes(before: str, mark: str, after: str) -> bool:
 
 
 def change_score(trace: Trace, layer: Layer) -> np.ndarray:
-    """The book's best label-free sign that a sentence goes back on the one before it.
+    """A sign that a sentence contradicts the one before it, whether or not the answer changes.
 
     It is the cosine distance between the states at the two sentences' last visible tokens. Each
     coordinate is first divided by its root mean square over the thought so far, so that a few huge
-    ones do not decide. It also rises, though less, at a contradiction with no bearing on the
-    answer.
+    ones do not decide. It needs no fitting, but was chosen on labelled contradictions.
 
     Args:
         trace: A thought with its states.

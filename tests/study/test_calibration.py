@@ -15,7 +15,7 @@ import cotcurve as cc
 from cotcurve._probe import AnswerProbe
 from cotcurve.study import load_study, score_rows
 from cotcurve.study._analysis import holm, share
-from cotcurve.study._design import changes_of_mind, peak_is_late
+from cotcurve.study._design import changes_of_mind, is_scored, peak_is_late
 
 ROOT = Path(__file__).parents[2]
 KAPPA = "detector:Frenet κ"
@@ -136,6 +136,13 @@ def test_changes_of_mind(first_answer, places):
     assert np.flatnonzero(changes_of_mind(shares)).tolist() == places
 
 
+@pytest.mark.parametrize(("finished", "scored"), [(True, [1, 2]), (None, [1, 2]), (False, [1])])
+def test_a_thoughts_first_sentence_is_not_scored_nor_one_that_was_cut(finished, scored):
+    curve = np.where(np.arange(13) % 4, np.nan, 0)
+    trace = replace(trace_of("abcdefghijkl"), answer_curve=curve, log_ratio=0, finished=finished)
+    assert np.flatnonzero(is_scored(trace)).tolist() == scored
+
+
 @pytest.mark.parametrize(("strength", "low", "high"), [(1, 0.8, 1), (0, -0.2, 0.2)])
 def test_the_probe_reads_an_answer_only_if_other_items_teach_it(strength, low, high):
     rng = np.random.default_rng(0)
@@ -201,10 +208,11 @@ def test_a_whole_studys_verdicts(options, verdicts, opening):
     assert study.hypotheses()["verdict"].tolist() == verdicts
     assert study.answer().startswith(opening)
     assert f"from its siblings? {verdicts[1].capitalize()}" in study.answer()
+    assert {table.verdict["Frenet κ"] for table in study.comparisons().values()} == {verdicts[1]}
 
 
 def test_an_old_study_has_no_control_and_so_no_finding():
-    study = load_study(ROOT / "book" / "results" / "smollm2-360m")
+    study = load_study(ROOT / "tests" / "fixtures" / "study_v1_real")
     tokens = study.tables["tokens"]
     perfect = replace(
         study, tables=study.tables | {"tokens": tokens.assign(**{KAPPA: tokens["change"]})}

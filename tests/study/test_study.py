@@ -237,6 +237,9 @@ def test_thoughts_are_taken_from_existing_runs(tmp_path):
     assert [trace.thought for trace in study.traces] == expected
     assert not [*out.rglob("thoughts")] and study.tables["siblings"]["group"].nunique() == 2
     assert study.checks()["persona effect towards Yes"].n == 0
+    begun = json.loads((runs[1] / "manifest.json").read_text())["started"]
+    assert study.info["batches"][1]["thoughts"]["started"] == begun
+    assert datetime.fromisoformat(begun).tzinfo
     with pytest.raises(cc.CotcurveError, match="weights_hash"):
         run_study(tiny_lm("gpt2"), None, None, None, tmp_path / "x", thoughts=runs)
     with pytest.raises(cc.CotcurveError, match="same dilemma"):
@@ -408,6 +411,41 @@ def test_joined_studies_count_every_dilemma_or_are_refused(study):
         assert (both.value, both.n) == pytest.approx((one.value, 2 * one.n))
     with pytest.raises(cc.CotcurveError, match="join studies that share the id"):
         joined("").checks()
+
+
+def test_a_folder_of_studies_opens_as_one(tmp_path):
+    rows = [replace(dilemma, thought=THOUGHT * 2) for dilemma in DILEMMAS[::2]]
+    lm = tiny_lm()
+    whole = run_study(lm, rows, None, PROTOCOL, tmp_path / "whole", move=0.05, n_crossed=0)
+    for name, part, n in [("a", rows[:4], 0), ("b", rows[4:], 3)]:
+        run_study(lm, part, None, PROTOCOL, tmp_path / "pieces" / name, move=0.05, n_crossed=n)
+    joined = load_study(tmp_path / "pieces")
+    pd.testing.assert_frame_equal(joined.tables["traces"], whole.tables["traces"], atol=1e-3)
+    for name, columns in {"tokens": ["trace", "token", "move"], "siblings": ["group"]}.items():
+        found, expected = (each.tables[name][["id", KAPPA, *columns]] for each in (joined, whole))
+        pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+    assert joined.info["ids"] == whole.info["ids"] and len(joined.info["batches"]) == 2
+    assert "Only 2 of 6 dilemmas have crossed thoughts." in joined.left_out()
+    assert not (tmp_path / "whole/work/crossed").exists() and joined.traces == []
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({}, "is in two of the studies"), ({"layer": 1}, "differ in their layer")],
+)
+def test_studies_that_overlap_or_differ_are_not_joined(study, tmp_path, change, message):
+    _folder.save(tmp_path / "a", study.info, study.tables)
+    _folder.save(tmp_path / "b", study.info | change, study.tables)
+    with pytest.raises(cc.CotcurveError, match=message):
+        load_study(tmp_path)
+
+
+def test_joined_studies_share_no_number_for_a_token(study, tmp_path):
+    other = {name: table.assign(id="other " + table["id"]) for name, table in study.tables.items()}
+    _folder.save(tmp_path / "a", study.info, study.tables)
+    _folder.save(tmp_path / "b", study.info | {"ids": ["others"]}, other)
+    found = load_study(tmp_path).tables["tokens"]["token"].nunique()
+    assert found == 2 * study.tables["tokens"]["token"].nunique()
 
 
 def test_the_reserve_is_the_same_for_every_seed():

@@ -12,8 +12,9 @@ from scipy import stats
 from .._detectors import KAPPA
 from .._errors import CotcurveError
 from .._intervals import Estimate, estimate
-from ._auroc import CHANCE, NO_DATA, gain
+from ._auroc import CHANCE, NO_DATA, auroc, gain
 from ._crossed import PROBE
+from ._design import LONGEST_SIBLING
 from ._folder import Tables
 from ._scorer import DETECTOR, SPACE, USEFUL, matched, score_rows, verdict
 
@@ -28,6 +29,7 @@ READS = "AUROC of the probe that reads the current answer"
 # Each of these predicts a move, or a peak of κ, by itself.
 ALIKE = ("position", "length", "confidence", "token", "last")
 _MADE_UP_GAP = np.sqrt(2) * stats.norm.ppf(0.75)
+_N_DRAWS = 21
 
 
 class Test(NamedTuple):
@@ -46,7 +48,9 @@ class Analysis:
         self.tokens = tables["tokens"].reset_index(drop=True)
         self.scored = self.tokens[self.tokens["scored"]]
         none = self.tokens[:0]
-        self.sibling_rows = tables.get("siblings", none.assign(group=0, original=False))
+        self.sibling_rows = tables.get(
+            "siblings", none.assign(group=0, original=False, line_break=False)
+        )
         no_lines = none.assign(kind="", sentence=0, answer=0, answer_before=0, answer_mass=0.0)
         crossed = tables.get("stances", no_lines).reset_index(drop=True)
         self.stance_rows = crossed[crossed["kind"] == "stance"]
@@ -100,8 +104,10 @@ class Analysis:
 
     @cached_property
     def siblings(self) -> pd.DataFrame:
-        """Among a move and its siblings, those that moved against those that did not."""
-        return self._own(self.sibling_rows, ["group", "length"], "within")
+        """Among a move and its whole siblings, those that moved against like ones that did not."""
+        rows = self.sibling_rows
+        whole = rows[rows["original"] | (rows["length"] < LONGEST_SIBLING)]
+        return self._own(whole, ["group", "length", "line_break"], "within")
 
     @cached_property
     def changes_of_mind(self) -> pd.DataFrame:
@@ -214,8 +220,7 @@ class Analysis:
         rows are enough to find one that works.
         """
         works = self.checks[MASS].value >= LEAST_MASS and self.checks[READS].low >= USEFUL
-        noise = np.random.default_rng(0).normal(size=len(rows))
-        rows = rows.assign(**{DETECTOR + MADE_UP: noise + _MADE_UP_GAP * rows["change"]})
+        rows = rows.assign(**{DETECTOR + MADE_UP: _made_up(rows, alike, judge)})
         return score_rows(rows, adjust=alike, control=MADE_UP, set_up_works=works, judge=judge)
 
     def _probe_reads(self) -> Estimate:
@@ -304,6 +309,18 @@ def _stance_checks(stances: pd.DataFrame, asides: pd.DataFrame) -> dict[str, Est
         FLIP_MARGIN: estimate(by_reversal - by_reaffirmation, bounds=(-1, 1)),
         "share of answers that a contradictory aside changes": share(split, split.index),
     }
+
+
+def _made_up(rows: pd.DataFrame, alike: Sequence[str], judge: str) -> np.ndarray:
+    """Scores whose true AUROC is 0.75. Of many draws it takes the middling one, not a lucky one."""
+    spans = matched(rows, alike)
+    draws = np.random.default_rng(0).normal(size=(_N_DRAWS, len(rows)))
+    draws += _MADE_UP_GAP * spans.changes
+    lows = []
+    for draw in draws:
+        across, within, _, _ = auroc(spans._replace(scores=draw))
+        lows.append((within if judge == "within" else across).low)
+    return draws[np.argsort(lows)[_N_DRAWS // 2]]
 
 
 def _test(scores: pd.DataFrame, column: str) -> Test:

@@ -17,6 +17,7 @@ MARGIN = 2  # tokens at each end of a thought, where κ is undefined or distorte
 N_SIBLINGS = 6
 N_CROSSED = 128  # dilemmas: enough for an interval of about ±0.07
 SHORT_THOUGHT = 64  # tokens. In a longer one the answer is forced by sentence, by default
+LONGEST_SIBLING = 64  # tokens. One is cut here, unless its original is longer
 SENTENCE_MOVE = 0.25
 TOKEN_MOVE = 0.1
 _CONFIDENT = 0.75
@@ -56,9 +57,11 @@ def changes_of_mind(shares: np.ndarray) -> np.ndarray:
 
 
 def is_scored(trace: Trace) -> np.ndarray:
-    """For each span, whether it starts clear of the margins."""
-    starts = forced_points(trace)[:-1]
-    return (starts >= MARGIN) & (starts < len(trace.tokens) - MARGIN)
+    """For each span, whether it starts clear of the margins, and was not cut short."""
+    points = forced_points(trace)
+    starts = points[:-1]
+    is_cut = (points[1:] == len(trace.tokens)) & (trace.finished is False)
+    return (starts >= MARGIN) & (starts < len(trace.tokens) - MARGIN) & ~is_cut
 
 
 def peak_is_late(kappa: np.ndarray) -> float:

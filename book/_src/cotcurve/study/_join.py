@@ -51,6 +51,7 @@ def _tables(ours: Tables, theirs: Tables) -> Tables:
     """Both sets of rows, with the second's numbering carried on from the first's."""
     later = {name: table.copy() for name, table in theirs.items()}
     later["traces"]["question"] += ours["traces"]["question"].max() + 1
+    later["traces"]["action"] += ours["traces"]["action"].max() + 1
     later["tokens"]["trace"] += len(ours["traces"])
     # Each study numbers its own tokens, so a token is only compared within its study.
     is_one_token = later["tokens"]["token"] >= len(SEVERAL)

@@ -164,11 +164,12 @@ def _span_columns(
     place: int, trace: Trace, spans: Sequence[slice], least: float
 ) -> dict[str, np.ndarray]:
     """Where each span is, and what it did to the answer. The spans adjoin."""
-    assert trace.answer_curve is not None
+    assert trace.answer_curve is not None and trace.mass_curve is not None
     edges = [span.start for span in spans[:1]] + [span.stop for span in spans]
     columns = describe(place, trace, spans)
     columns["before"] = trace.answer_curve[edges[:-1]]
     columns["step"] = np.diff(trace.answer_curve[edges])
+    columns["mass"] = trace.mass_curve[edges[1:]]
     columns["move"] = design.moves(answer_shares(trace)[edges])
     columns["change"] = columns["move"] >= least
     return columns
@@ -183,7 +184,9 @@ def _siblings(
     rows = []
     for group, trace, span in members(deep, siblings, stages.stride):
         columns = _span_columns(0, trace, [span], stages.move)
-        rows.append(columns | {"group": np.array([group])} | peaks(trace, [span], scorers))
+        columns["group"] = np.array([group])
+        columns["line_break"] = np.array(["\n" in "".join(trace.tokens[span])])
+        rows.append(columns | peaks(trace, [span], scorers))
     table = stack(rows).drop(columns="trace")
     return table.assign(original=~table["group"].duplicated())
 

@@ -20,11 +20,10 @@ from .._runs.format import dilemma_rows, fault
 from .._runs.resume import complete, rank_and_world
 from .._trace import Layer, Trace
 from ._crossed import PROBE_DEPTH, Line, crossed_protocol
-from ._design import N_SIBLINGS
+from ._design import LONGEST_SIBLING, N_SIBLINGS
 from ._siblings import lookahead
 
 _ENDS_ONLY = 10**9  # a stride that forces the answer only before and after the thought
-_SENTENCE = 64  # tokens. A sibling is cut here, unless its original is longer
 _THOUGHTS_A_PART = 64
 _SHORT_ONES_A_PART = 16 * N_SIBLINGS
 
@@ -66,7 +65,7 @@ class Stages:
         for trace, span in moves:
             wanted = span.stop - span.start + lookahead(self.stride)
             if by_sentence:
-                wanted = max(wanted, _SENTENCE)
+                wanted = max(wanted, LONGEST_SIBLING)
             room = max(self.protocol.n_think, len(trace.tokens)) - span.start
             shared = trace.prompt_ids + trace.token_ids[: span.start]
             dilemma = replace(trace.dilemma, thought=None)

@@ -74,6 +74,19 @@ class Study:
         """
         return Analysis(self.tables).detectors()
 
+    def comparisons(self) -> dict[str, pd.DataFrame]:
+        """The tests on the model's own thoughts: "changes of mind", "moves" and "siblings".
+
+        Each is a table like that of :func:`score_detectors`, with the made-up detector that is
+        its positive control. Verdicts rest on ``across``, or for siblings on ``within``.
+        """
+        analysis = Analysis(self.tables)
+        return {
+            "changes of mind": analysis.changes_of_mind,
+            "moves": analysis.moves,
+            "siblings": analysis.siblings,
+        }
+
     def stances(self) -> pd.DataFrame:
         """The crossed design: does each detector tell a reversal from a reaffirmation?
 
