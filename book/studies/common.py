@@ -70,6 +70,7 @@ def record(
     folder.mkdir(parents=True, exist_ok=True)
     rows.to_parquet(folder / "rows.parquet", compression="zstd", index=False)
     (folder / "record.json").write_text(f"{text}\n", encoding="utf-8")
-    print(pd.Series(checks).to_string())
+    for name, effect in checks.items():
+        print(f"{name}: {effect}")
     for name, table in scores.items():
         print(f"\n{name}\n{table.to_string()}")

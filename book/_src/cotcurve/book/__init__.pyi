@@ -11,5 +11,6 @@ from ._folders import cache_dir as cache_dir
 from ._folders import results_dir as results_dir
 from ._records import Record as Record
 from ._records import load_record as load_record
+from ._records import load_states as load_states
 from ._shared import shared_eval as shared_eval
 from ._shared import shared_study as shared_study

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._intervals import Estimate
@@ -51,6 +52,21 @@ def load_record(name: str) -> Record:
         for title, rows in saved.pop("scores").items()
     }
     return Record(**saved, scores=scores, rows=pd.read_parquet(folder / "rows.parquet"))
+
+
+def load_states(name: str, which: str) -> np.ndarray:
+    """The rounded sentence-end states of a recorded study, with one for each row of its table.
+
+    Args:
+        name: The study's folder in :func:`results_dir`.
+        which: ``"own tokens"`` or ``"own siblings"``, or the same with ``reader`` for a small
+            model that only read the text.
+    """
+    batches = []
+    for path in sorted((results_dir() / name).rglob("states.npz")):
+        with np.load(path) as saved:
+            batches.append(saved[which] * saved[f"{which}/unit"] + saved[f"{which}/mean"])
+    return np.concatenate(batches)
 
 
 def _as_estimate(fields: dict[str, Any]) -> Any:
