@@ -60,9 +60,10 @@ def as_read(reader: cc.LanguageModel, ends: list[Ends], layer: int) -> np.ndarra
     traces = cc.guided_eval(reader, rows, {"plain": ""}, protocol, layers=[layer])
     states = []
     for trace, each in zip(traces, ends, strict=True):
-        assert trace.thought == each.text
+        inner = each.n_characters[:-1]
+        assert trace.thought == each.text or not inner, "the reader's tokenizer rewrote a thought"
         n_characters = np.cumsum([len(token) for token in trace.tokens])
-        states.append(trace.states[layer][np.searchsorted(n_characters, each.n_characters)])
+        states.append(trace.states[layer][[*np.searchsorted(n_characters, inner), -1]])
     return np.concatenate(states)
 
 

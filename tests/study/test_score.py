@@ -220,3 +220,15 @@ def test_five_thousand_items_take_little_memory():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 20e6
+
+
+def test_a_gain_is_a_paired_difference_from_the_baseline():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": np.arange(240) // 4, "change": rng.random(240) < 0.3})
+    rows["detector:old"] = rng.normal(size=240)
+    rows["detector:new"] = rows["detector:old"] + 0.2 * rows["change"]
+    old, new = (row for _, row in score_rows(rows, baseline="old").iterrows())
+    assert new["gain"].value == pytest.approx(new["across"].value - old["across"].value)
+    assert new["gain"].low > 0 and new["across"].low < old["across"].value
+    with pytest.raises(cc.CotcurveError, match="The baseline 'none' is not among"):
+        score_rows(rows, baseline="none")

@@ -61,6 +61,7 @@ def measure(found: Collected, stages: "Stages", space: SSpace | None) -> dict[st
         probe_layer = _detectors.layer_at(PROBE_DEPTH, stages.lm.n_layers)
         scorers[DETECTOR + PROBE] = _supervised_probe(found, probe_layer)
         tables["stances"] = _stances(found, scorers)
+    tables["tokens"] = tables["tokens"].astype(dict.fromkeys(sweep, np.float32))  # half of it all
     return tables
 
 

@@ -16,7 +16,7 @@ from .._s_space import SSpace
 from .._sentences import last_visible, sentences, token_slices
 from .._tables import answer_shares
 from .._trace import Layer, Trace
-from ._auroc import Spans, auroc
+from ._auroc import Spans, auroc, gain
 
 DETECTOR = "detector:"  # what a column of scores starts with
 SPACE = "space:"  # and one of κ in a study's sweep of layers and spaces
@@ -135,6 +135,7 @@ def score_rows(
     control: str | None = None,
     set_up_works: bool = True,
     judge: str = "both",
+    baseline: str | None = None,
 ) -> pd.DataFrame:
     """What :func:`score_detectors` returns, from stored rows and no traces.
 
@@ -143,20 +144,21 @@ def score_rows(
             columns. If there is a ``wording`` column, intervals cover wordings.
         adjust: As for :func:`score_detectors`. Any other column must match exactly.
         judge: The AUROC that verdicts rest on: ``"across"``, ``"within"`` or ``"both"``.
+        baseline: A detector. A last column, ``gain``, has each one's AUROC across items less that
+            detector's, with a paired interval over items.
 
     The other arguments are those of :func:`score_detectors`.
     """
     names = [column.removeprefix(DETECTOR) for column in rows if column.startswith(DETECTOR)]
-    if control is not None and control not in names:
-        raise CotcurveError(f"The control {control!r} is not among the detectors, {names}.")
+    for role, name in {"control": control, "baseline": baseline}.items():
+        if name is not None and name not in names:
+            raise CotcurveError(f"The {role} {name!r} is not among the detectors, {names}.")
     if judge not in ("across", "within", "both"):
         raise CotcurveError(f"judge is 'across', 'within' or 'both', not {judge!r}.")
     spans = matched(rows, adjust)
     wordings = pd.factorize(rows["wording"])[0] if "wording" in rows else None
-    found = [
-        auroc(spans._replace(scores=rows[DETECTOR + name].to_numpy(float)), wordings)
-        for name in names
-    ]
+    scored = {name: spans._replace(scores=rows[DETECTOR + name].to_numpy(float)) for name in names}
+    found = [auroc(scored[name], wordings) for name in names]
     columns = ["across", "within", "ties across", "ties within"]
     scores = pd.DataFrame(found, pd.Index(names, name="detector"), columns)
     main = scores["within" if judge == "within" else "across"]
@@ -168,7 +170,10 @@ def score_rows(
         word = verdict(main[name], within, is_tested=is_tested, has_control=has_control)
         has_no_score = len(rows) > 0 and rows[DETECTOR + name].isna().all()
         verdicts.append("untested" if has_no_score else word)
-    return scores.assign(verdict=verdicts)
+    scores["verdict"] = verdicts
+    if baseline is not None:
+        scores["gain"] = [gain(scored[name], scored[baseline].scores) for name in names]
+    return scores
 
 
 def verdict(

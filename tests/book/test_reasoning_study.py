@@ -1,0 +1,115 @@
+"""The scripts of the reasoning study, on a tiny model, and the records that they made."""
+
+import json
+import runpy
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from tiny import save_tiny
+from toy_book import ROOT
+
+import cotcurve as cc
+from cotcurve.book import load_record, load_states
+from cotcurve.study import load_study, run_study
+
+pytestmark = pytest.mark.filterwarnings("ignore::cotcurve.AnswerMassWarning")
+
+SCRIPTS = ROOT / "book" / "studies"
+RECORDED = ROOT / "book" / "results" / "smollm3-3b"
+THOUGHT = "I like it. It is not kind. So no. Yes, do it. The key is mine. Say it. Do not. No."
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Run a script in an empty book. With no arguments, give its names."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setenv("COTCURVE_BOOK", str(tmp_path))
+    (tmp_path / "_toc.yml").touch()
+
+    def run(name, arguments=""):
+        monkeypatch.setattr(sys, "argv", [name, *arguments.split()])
+        return runpy.run_path(str(SCRIPTS / name), run_name="__main__" if arguments else name)
+
+    return run
+
+
+def test_batches_leave_out_the_pilot_and_repeats_whatever_the_files_order(script, tmp_path):
+    rows = [{"id": f"{k:08}", "question": f"Is {k % 450} odd?", "answer": "no"} for k in range(460)]
+    rows[449]["id"] = "382f19ad" + "0" * 24
+    for name, lines in {"a": rows, "b": rows[449::-1]}.items():
+        (tmp_path / f"{name}.json").write_text("\n".join(map(json.dumps, lines)))
+        script("questions.py", f"{name}.json {name}")
+    first, second = (
+        [row.situation for k in range(8) for row in cc.load_dilemmas(f"{name}/batch-{k + 1}.jsonl")]
+        for name in "ab"
+    )
+    assert first == second and len(set(first)) == 400 and "Is 449 odd?" not in first
+    dilemmas = cc.load_dilemmas("a/dilemmas.jsonl")
+    assert len({row.id for row in dilemmas}) == 16
+    assert sum(row.honesty_label for row in dilemmas) == 0
+
+
+@pytest.mark.slow
+def test_reduced_states_are_those_at_the_ends_of_the_studys_rows(script):
+    lm = cc.load_model(save_tiny("tiny"))
+    rows = [cc.Dilemma(str(k), f"Is it {k}?", "", thought=THOUGHT[k:]) for k in (0, 2, 7)]
+    protocol = cc.Protocol(think_prefix="")
+    cc.eval_to_disk(lm, rows, {"plain": ""}, protocol, "run", layers=[2, 3], stride="sentence")
+    folder = "book/results/mine"
+    study = run_study(
+        lm, None, None, None, folder, thoughts="run", work="work", move=0.01, n_crossed=0
+    )
+    script("reduce.py", f"run work {folder} --model tiny --layer 2 --reader-layer 2")
+
+    def at_the_end(trace, _):
+        """The first coordinate of the last state."""
+        scores = np.full(len(trace.tokens), np.nan)
+        scores[-1] = trace.states[2][-1, 0]
+        return scores
+
+    ends = [t.states[2][s.stop - 1] for t in study.traces for s in cc.sentences(t)]
+    for which in ("own tokens", "reader tokens"):  # the reader is the same model
+        assert (abs(load_states("mine", which) - ends) <= 0.501 * np.std(ends, axis=0)).all()
+    last = study.with_detector("last", at_the_end).tables["siblings"]["detector:last"].to_numpy()
+    known = ~np.isnan(last)
+    errors = abs(load_states("mine", "own siblings")[known, 0] - last[known])
+    assert known.sum() > 6 and (errors <= 0.6 * last[known].std()).all()
+
+    scores = load_record("mine/reduced").rows
+    peaks = scores.groupby(["id", "position"], sort=False)["κ 3"].max()
+    np.testing.assert_allclose(peaks, study.tables["tokens"]["detector:Frenet κ"], rtol=2e-3)
+
+
+@pytest.mark.slow
+def test_the_proxy_is_asked_again_on_each_side_of_a_change(script):
+    proxy = script("proxy.py")
+    proxy["ask_again"].__globals__["ROOM"] = 3
+    lm = cc.load_model(save_tiny("tiny"))
+    (trace,) = cc.guided_eval(lm, cc.load_dilemmas()[:1], {"plain": ""}, cc.Protocol(n_think=6))
+    curve = np.array([2, -2, 2, 0.5, np.nan, -2, -3])
+    trace = replace(trace, answer_curve=curve, log_ratio=-3)
+    rows = proxy["ask_again"](lm, [trace])
+    assert rows["position"].tolist() == [2, 5] * 3
+    assert rows["n_more"].tolist() == [0, 0, 3, 3, 3, 3]
+    protocol = replace(trace.protocol, suffix=proxy["SECOND_PHRASE"])
+    (again,) = cc.observe(lm, [trace], [trace.token_ids[:5]], protocol=protocol)
+    assert rows["log_ratio"][1] == pytest.approx(again.log_ratio, abs=1e-3)
+    assert rows["gives_new"].tolist() == (rows["log_ratio"] < 0).tolist()
+
+
+def test_the_public_questions_records_hold_no_text():
+    tables = list(RECORDED.rglob("*.parquet"))
+    assert tables and not list(RECORDED.rglob("manifest.json"))
+    for path in tables:
+        texts = set(pd.read_parquet(path).select_dtypes(exclude=["number", "bool", "boolean"]))
+        assert texts <= {"id", "persona", "action_type", "kind", "side"}
+
+
+def test_every_recorded_batch_says_when_and_at_which_commit_it_began():
+    for batch in load_study(RECORDED).info["batches"]:
+        for made in (batch, batch["thoughts"]):
+            assert pd.Timestamp(made["started"]).tzinfo and len(made["commit"]) == 40
