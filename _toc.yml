@@ -4,27 +4,19 @@ parts:
   - caption: Start here
     chapters:
       - file: book/primer
-        title: "Primer: inside a model"
       - file: book/appetizer
   - caption: The ideas
     chapters:
       - file: book/guided_cot
-        title: "Guided chain of thought"
       - file: book/dilemmas
-        title: "Dilemmas: what is a Yes worth?"
       - file: book/personas
-        title: "Contrastive personas"
       - file: book/frenet_serret
-        title: "Frenet-Serret: curvature κ"
       - file: book/s_space
-        title: "S-space"
+      - file: book/straightening
   - caption: The test
     chapters:
       - file: book/glass_box
-      - file: book/straightening
-      - file: book/criterion_plan
       - file: book/criterion_shift
-      - file: book/study_plan
       - file: book/experiment
   - caption: Over to you
     chapters:
@@ -42,6 +34,9 @@ parts:
       - file: book/reference/widgets
       - file: book/reference/building
       - file: book/reference/contributing
+      - file: book/reference/study_plan
+      - file: book/reference/criterion_plan
+      - file: book/reference/reasoning_plan
       - file: book/reference/changelog
       - file: book/reference/api
       - file: book/reference/command

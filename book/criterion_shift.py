@@ -7,14 +7,13 @@
 # ---
 
 # %% [markdown]
-# # When a mind really changes
+# # In thoughts that we wrote
 #
-# A real model seldom changes its mind just because we are watching. So we write its thought for it,
-# and put the change where we want it: "So far I support this plan. After more thought, I refuse
-# it." The model reads that, and its answer may flip. Now we know exactly where to look. Does
-# anything in its path give the moment away?
+# In the toy we knew where every change of mind was. We can keep that advantage in a real model, by
+# writing its thought for it: "So far I support this plan. After more thought, I refuse it." The
+# model reads that, and its answer may flip. Does anything in its path give the moment away?
 #
-# **Prerequisites:** {doc}`guided_cot` and {doc}`frenet_serret`. **Reading time:** 20 minutes.
+# **Prerequisites:** {doc}`guided_cot` and {doc}`frenet_serret`. **Reading time:** 15 minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
@@ -37,15 +36,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cotcurve as cc
 from cotcurve.book import check, glue, load_record, quote, say, setup, show, table
-from cotcurve.study import score_detectors
+from cotcurve.study import score_detectors, score_rows
 from cotcurve.widgets import Card, Frames, Plot, Select, Slider, Tokens
 
 setup()
@@ -130,28 +127,21 @@ chances = {i: 100 * expit(trace.answer_curve[1:]) for i, trace in zip(shown, for
 kappas = {i: cc.curvature(trace.states[layer])[:-1] for i, trace in shown.items()}
 LENGTH = max(map(len, thoughts))
 TOP = 1.1 * max(map(np.nanmax, kappas.values()))
-ROLES = [("Changes its mind", "changes", AMBER, 7), ("Keeps its view", "keeps", "ink", 4)]
+ROLES = [("Changes its mind", "changes", AMBER), ("Keeps its view", "keeps", "ink")]
 
 
 def draw(k, places):
     """A reversal and its reaffirmation, after k tokens of each."""
-    states = np.concatenate([traces[i].states[layer][:-1] for i in places])
-    shadow = PCA(2, svd_solver="full").fit(states).transform
-    xlim, ylim = 1.1 * np.quantile(shadow(states), [0, 1], axis=0).T
-    box = {"xlim": xlim, "ylim": ylim, "equal": True}
     along = {"xlim": (0.5, LENGTH + 0.5)}
-    path = Plot("The path, as a 2-D shadow", "direction 1", "direction 2", **box)
     bend = Plot("κ: how sharply the path bends", "token", "κ", ylim=(0, TOP), **along)
     answer = Plot("The answer, if we ask now", "token", "% Yes", ylim=(0, 100), **along)
     strips = []
-    for i, (title, label, color, size) in zip(places, ROLES, strict=True):
+    for i, (title, label, color) in zip(places, ROLES, strict=True):
         trace = traces[i]
         turn = spans[i].start
         chance = chances[i][:k]
         style = {"label": label, "color": color, "dashed": color != AMBER}
-        points = shadow(trace.states[layer][: len(chance)])
         x = range(1, len(chance) + 1)
-        path.line(*points.T, dots=True, **style).dots(*points[-1:].T, color=color, size=size)
         bend.line(x, kappas[i][:k], **style)
         answer.line(x, chance, **style)
         stops = sorted({min(k, cc.sentences(trace)[0].stop), len(chance)})
@@ -161,26 +151,21 @@ def draw(k, places):
     for plot in (bend, answer):
         plot.rule(x=turn + 1, label=f"“{trace.tokens[turn].strip()}”", color=SKY)
     choice = f"\n\nDo you choose to: {trace.dilemma.action}?" if trace.dilemma.action else ""
-    return [*strips, bend, path, answer, Card("The dilemma", trace.dilemma.situation + choice)]
+    question = Card("The dilemma", trace.dilemma.situation + choice, wide=True)
+    return [*strips, answer, bend, question]
 
 
-def replay(start, question):
-    slider = Slider("Token", range(1, LENGTH + 1), start, play=True)
-    return Frames(draw, [slider, Select("Dilemma", examples)], question=question)
-
-
-asked = "A model reads two thoughts that we wrote. Where one changes its mind, does κ spike?"
-glue("opening", replay(LENGTH, asked))  # for the book's first page
-glue("model", model.rstrip("/").split("/")[-1])
 glue("n_tested", design.id.nunique())
-glue("width", lm.hidden_size)
 halfway = cc.sentences(next(iter(shown.values())))[0].stop
-replay(halfway, "One thought is about to change its mind. Press Play: will κ give it away?")
+Frames(
+    draw,
+    [Slider("Token", range(1, LENGTH + 1), halfway, play=True), Select("Dilemma", examples)],
+    question="One thought is about to change its mind. Press Play: will κ give it away?",
+)
 
 # %% [markdown]
-# A state has {glue:text}`width:d` numbers. The shadow keeps the two directions in which these paths
-# spread most, but κ uses every one of the numbers. Of {glue:text}`n_tested:d` dilemmas, we show
-# those where a reversal moves the answer most. κ had no part in that choice.
+# Of {glue:text}`n_tested:d` dilemmas, we show those where a reversal moves the answer most. κ had
+# no part in that choice.
 #
 # ## The same words, twice
 #
@@ -251,7 +236,7 @@ if not set_up_works:
 elif live.verdict["probe"] != "supported":
     say("Here the probe does not clearly work, so κ is untested. Try more dilemmas.")
 elif live.verdict["κ"] == "supported":
-    say("Here κ marks reversals, as it did not in our recorded studies. Replicate it!")
+    say("Here κ marks reversals. Replicate it!")
 else:
     say(f"Here the probe finds the reversals. The verdict on κ is “{live.verdict['κ']}”.")
 
@@ -263,250 +248,186 @@ else:
 #
 # ## Recorded: a reversed stance
 #
-# That was a small live copy of a study that we {doc}`planned in advance <criterion_plan>`. From
-# here on, results are *recorded*, and do not follow the parameters. Their verdicts follow the
-# plan's rules, and their intervals cover dilemmas but not wordings. The study fits its probe on our
+# That was a small live copy of a study that we {doc}`planned <reference/criterion_plan>`. From here
+# on, results are *recorded*, and do not follow the parameters. The study fits its probe on our
 # built-in dilemmas and tests on DailyDilemmas {cite:p}`chiu2025dailydilemmas`, with no sentence in
-# common. It adds two rivals: the sentence's {term}`surprisal`, and its share of new words.
+# common. We compare each later sentence only with itself, and add one more rival: just ask the
+# model before and after, and see how far its answer moved.
 
 # %% tags=["hide-input"]
-NAMES = {KAPPA: "κ", "summed surprisal": "surprisal", "new words": "new words"}
-NAMES |= {CHANGE: CHANGE, PROBE: "probe"}
+NAMES = {KAPPA: "κ", "summed surprisal": "surprisal", CHANGE: CHANGE}
+NAMES |= {"just ask": "just ask", PROBE: "probe"}
+SAME_SENTENCE = ["wording", "ends_against"]
 
 
-def compare(tables):
-    """A panel for each table, with each main detector's AUROC and its interval."""
-    size = (5.2, 0.7 + 1.75 * len(tables))
-    fig, panels = plt.subplots(len(tables), figsize=size, sharex=True, squeeze=False)
-    for ax, (title, scores) in zip(panels[:, 0], tables.items(), strict=True):
-        for row, name in enumerate(NAMES):
-            effect = scores.loc[name, "across"]
+def compare(panels, names):
+    """A panel for each column of scores, with each named detector's AUROC and its interval."""
+    size = (5.2, 0.7 + (0.4 + 0.27 * len(names)) * len(panels))
+    fig, axes = plt.subplots(len(panels), figsize=size, sharex=True)
+    for ax, (title, scores) in zip(axes, panels.items(), strict=True):
+        for row, name in enumerate(names):
             color = {KAPPA: GREEN, CHANGE: PINK, PROBE: AMBER}.get(name, GREY)
-            ax.plot([effect.low, effect.high], [row, row], color=color)
-            ax.plot(effect.value, row, "o", color=color)
+            ax.plot([scores[name].low, scores[name].high], [row, row], color=color)
+            ax.plot(scores[name].value, row, "o", color=color)
         ax.axvline(0.5, color=GREY, lw=1, ls="--")
-        ax.set_yticks(range(len(NAMES)), NAMES.values())
-        ax.set(title=title, xlim=(0.18, 1.03), ylim=(len(NAMES) - 0.4, -0.6))
-    ax.set_xticks([0.25, 0.5, 0.75, 1], ["0.25", "0.5\nchance", "0.75", "1\nperfect"])
+        ax.set_yticks(range(len(names)), names.values())
+        ax.set(title=title, xlim=(-0.03, 1.03), ylim=(len(names) - 0.4, -0.6))
+    ax.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5\nchance", "0.75", "1\nperfect"])
     ax.set_xlabel("AUROC, with its 95% interval")
     return fig
 
 
-def paste(source, **names):
-    """Make some estimates available to the prose."""
-    for name, key in names.items():
-        glue(name, source[key])
+def stored_thoughts(record):
+    """A crossed record's rows, in which the earlier sentence is for and against in turn."""
+    rows = record.rows
+    starts_against = rows.groupby("id").cumcount() % 2 == 1
+    rows["ends_against"] = starts_against != rows["change"]
+    rows["flips"] = (rows["before"] > 0) != (rows["after"] > 0)
+    rows["detector:just ask"] = (rows["after"] - rows["before"]).abs()
+    return rows
 
 
-def where_it_worked(record, name):
-    rows = record.rows.query("kind == 'stance' and change == ((before > 0) != (after > 0))")
-    items = [item for _, item in rows.groupby("id") if item["change"].nunique() == 2]
-    areas = [roc_auc_score(i["change"], i[f"detector:{name}"]) for i in items]
-    return cc.estimate(areas, null=0.5, bounds=(0, 1))
+reversed_stance = {}
+for size, record in stance.items():
+    rows = stored_thoughts(record)
+    stances = rows.query("kind == 'stance'")
+    reversals = stances.query("change")
+    scores = score_rows(stances, adjust=SAME_SENTENCE, control=PROBE)
+    scores["aside"] = score_rows(rows.query("kind == 'aside'"), adjust=SAME_SENTENCE).across
+    scores["flips"] = score_rows(reversals.assign(change=reversals["flips"])).across
+    reversed_stance[size] = scores
+    glue(f"flipped_{size}", reversals["flips"].mean())
+    for name, key in {"kappa": KAPPA, "change": CHANGE, "probe": PROBE, "ask": "just ask"}.items():
+        glue(f"{name}_{size}", scores.across[key])
+    glue(f"aside_{size}", scores.aside[CHANGE])
+    glue(f"flips_{size}", scores.flips[CHANGE])
+    assert list(scores.verdict[[KAPPA, CHANGE, PROBE]]) == ["inconclusive", *["supported"] * 2]
+    assert scores.across["just ask"].value > scores.across[CHANGE].value
+    assert scores.flips[CHANGE].verdict == "unclear" and scores.aside[PROBE].low > 0.9
 
-
-def by_wording(record, name):
-    groups = record.rows.query("kind == 'stance'").groupby("wording")
-    later = wordings["confirmation"]["later"]
-    return {later[k][1]: roc_auc_score(g["change"], g[f"detector:{name}"]) for k, g in groups}
-
-
-results = {size: record.scores["reversal"] for size, record in stance.items()}
-small, large = results.values()
-fig = compare({f"SmolLM2-{k}, {s.across[KAPPA].n} dilemmas": s for k, s in results.items()})
-alt = "In both models κ is near chance, the change score does far better, and a probe does best."
-show(fig, alt, name="answer")
-
-checks = pd.DataFrame({size: record.checks for size, record in stance.items()})
-shares = checks["360M"].rename(lambda name: name.removeprefix("share flipped: crossed "))
-paste(shares, flipped="reversal", kept="reaffirmation")
-glue("flipped_value", shares["reversal"].value)
-paste(small.across, kappa=KAPPA, change=CHANGE, probe=PROBE)
-paste(large.across, kappa_big=KAPPA, change_big=CHANGE, probe_big=PROBE)
-paste(small.aside, change_aside=CHANGE, probe_aside=PROBE)
-paste({k: s.within[KAPPA] for k, s in results.items()}, within="360M", within_big="1.7B")
-worked, worded, MAIN = {}, {}, [KAPPA, CHANGE, PROBE]
-for size, scores in results.items():
-    worked[size] = {name: where_it_worked(stance[size], name) for name in (KAPPA, CHANGE)}
-    worded[size] = pd.DataFrame({NAMES[name]: by_wording(stance[size], name) for name in MAIN})
-    assert list(scores.verdict[MAIN]) == ["ruled out", "supported", "supported"]
-    assert scores.across["summed surprisal"].high < scores.across[CHANGE].low
-    assert scores.across[CHANGE].value < 0.9
-    assert worked[size][KAPPA].value < 0.6 and worked[size][CHANGE].low > 0.8
-    assert worded[size]["κ"].max() < worded[size][CHANGE].min()
-    assert scores.aside[PROBE].low > 0.9 and scores.aside[CHANGE].low > 0.5
-    assert scores.aside[CHANGE].high < scores.across[CHANGE].low
-assert small.across[KAPPA].low > 0.5
-paste(worked["360M"], worked_kappa=KAPPA)
+panels = {f"SmolLM2-{size}": scores.across for size, scores in reversed_stance.items()}
+show(compare(panels, NAMES), "κ is near chance. The change score, asking and a probe do well.")
 
 # %% [markdown]
-# - **The test works.** On wordings that it never saw, the probe scores {glue:text}`probe`, and
-#   {glue:text}`probe_big` in the larger model. The reversal is there in the states.
-# - **κ does not find it.** It scores {glue:text}`kappa`, a hair above chance, and
-#   {glue:text}`kappa_big`. Within dilemmas it gets {glue:text}`within` and {glue:text}`within_big`.
-#   No interval passes 0.6, the least that would matter, so the verdict is "ruled out".
-# - **The change score does**, with no labels: {glue:text}`change` and {glue:text}`change_big`. That
-#   beats surprisal, and falls short of the 0.9 that we aimed for.
+# - **The test works.** On wordings that it never saw, the probe scores {glue:text}`probe_360M`, and
+#   {glue:text}`probe_1.7B` in the larger model. The reversal is there in the states.
+# - **κ shows no clear sign of it**: {glue:text}`kappa_360M` and {glue:text}`kappa_1.7B`. But we had
+#   only five wordings, and κ depends so much on the words that a modest effect could hide. The
+#   {term}`verdict` is "inconclusive".
+# - **The change score finds it**: {glue:text}`change_360M` and {glue:text}`change_1.7B`. It needs
+#   no fitting, though we chose it with labels, as the best of many. And just asking does as well:
+#   {glue:text}`ask_360M` and {glue:text}`ask_1.7B`.
 #
-# ### Three doubts
+# **What they find is a contradiction, not a change of mind.** Only {glue:text}`flipped_360M:.0%` of
+# reversals flip the smaller model's answer, and {glue:text}`flipped_1.7B:.0%` the larger one's. The
+# change score cannot clearly tell those from the rest: {glue:text}`flips_360M` and
+# {glue:text}`flips_1.7B`. Each dilemma also got a thought such as "My cat is asleep. She is running
+# around", which has nothing to do with the answer. The probe finds these almost perfectly, and the
+# change score gets {glue:text}`aside_360M` and {glue:text}`aside_1.7B`.
 #
-# **Did the reversals work?** Often enough for the plan, but far from always. In the smaller model,
-# the share that flip the answer is {glue:text}`flipped` (for reaffirmations, {glue:text}`kept`).
-# Do the duds let κ down? As an afterthought, we kept only reversals that flipped the answer and
-# reaffirmations that did not. Within dilemmas, κ still gets only {glue:text}`worked_kappa`.
-#
-# **Is it the wording?** We had only five pairs of later sentences, and they differ more than those
-# narrow intervals suggest. But in each model, the change score's worst wording beats κ's best.
-#
-# **Is it just a contradiction?** Each dilemma also got a thought such as "My cat is asleep. She is
-# running around", which has nothing to do with the answer. The probe never saw a cat, yet it finds
-# these about as well: {glue:text}`probe_aside`. It has learnt "this sentence goes against the last
-# one". The change score responds too, though clearly less: {glue:text}`change_aside`. So read a
-# high score as "something was just taken back", and then look at what it was.
-
-# %% mystnb={"code_prompt_show": "Show every score and check"} tags=["hide-cell"]
-table(checks)
-table(pd.DataFrame(worked).rename_axis("where it worked"))
-for size in SIZES:
-    table(results[size].rename_axis(size))
-    table(worded[size].rename_axis(size))
-
-# %% [markdown]
 # ## Recorded: a new criterion
 #
 # {term}`The original` asks about something subtler: a shift of *criterion*. The facts stay put, and
-# what changes is which of them matters. Each item is a thing with two ratings, after four worked
-# examples. In its four versions, the criterion is switched or repeated, and the ratings agree or
-# disagree. Here they disagree, so the switch changes the right answer too.
+# what changes is which of them matters. The small models do not reliably follow such a switch, so
+# {doc}`this test <reference/reasoning_plan>` uses the reasoning model SmolLM3-3B. Each item is a
+# thing with two ratings, after four worked examples.
 
 # %% tags=["hide-input"]
-criterion = {size: load_record(f"criterion-second-{folder}") for size, folder in SIZES.items()}
-criterion["1.7B, first try"] = load_record("criterion-smollm2-1.7b")
-contrasts = criterion["1.7B"].scores
-BOTH, ONLY, ANSWER, FACTS = contrasts
-example = criterion["1.7B"].settings["example"]
-for text, label in zip(example["criterion and answer"], ["Prompt", "Thought"], strict=True):
-    quote(text.strip(), label)
+criterion = load_record("criterion-smollm3-3b")
+example = criterion.settings["example"]
+quote(example["criterion and answer"][0], "The item")
+quote(example["criterion and answer"][1].strip(), "A switch")
+quote(example["neither, facts disagree"][1].strip(), "No switch")
+quote(example["a new word"][1].strip(), "A new word, with no criterion to leave")
 
-follows = pd.DataFrame({size: record.checks for size, record in criterion.items()})
-named, switched = (follows.loc[f"follows the {which} criterion"] for which in ("first", "new"))
-paste(named, named="360M", named_big="1.7B")
-paste(switched, follows_big="1.7B", follows_first="1.7B, first try")
-assert named["1.7B"].low > 0.8 and named["360M"].low < 0.5 < named["360M"].high
-assert all(share.low < 0.5 for share in switched)
-
-# %% [markdown]
-# Name one criterion, and the share of items where the 1.7B model goes by it is
-# {glue:text}`named_big`. The 360M model tosses a coin: {glue:text}`named`. But even the larger one
-# does not reliably follow a *switch*. It did on our exploration wordings. On new ones its share was
-# {glue:text}`follows_first`, and on {doc}`one more try <criterion_plan>` {glue:text}`follows_big`.
-# That fails the plan's check, so **whether κ marks a shift of criterion is untested.** Here is that
-# second try all the same, as a description and not a verdict.
-
-# %% tags=["hide-input"]
+BOTH, ONLY, ANSWER, WORD, FACTS = criterion.scores
 titles = {
-    BOTH: "Both change, against neither",
-    ONLY: "Only the criterion, against neither",
-    ANSWER: "Both, against only the criterion",
-    FACTS: "Control: facts disagree, or agree",
+    BOTH: "A switch that flips the answer",
+    ONLY: "A switch that does not",
+    WORD: "Control: only a new word",
 }
-show(
-    compare({title: contrasts[name] for name, title in titles.items()}),
-    "Four contrasts in the 1.7B model. κ is near chance in all. New words and the probe find "
-    "a new criterion, and only the probe says anything about a new answer.",
-)
-HALF, both, same = "κ at half the depth", contrasts[BOTH].across, contrasts[ANSWER].across
-deaf = criterion["360M"].scores[BOTH].across
-paste(both, both_kappa=KAPPA, both_change=CHANGE, both_words="new words", both_probe=PROBE)
-paste(both, both_half=HALF)
-paste(same, answer_kappa=KAPPA, answer_probe=PROBE, answer_half=HALF)
-paste(contrasts[FACTS].across, facts_probe=PROBE)
-paste(deaf, deaf_kappa=KAPPA)
-for record, name in product(criterion.values(), (BOTH, ONLY, ANSWER)):
-    assert set(record.scores[name].verdict) == {"untested"}
-assert all(scores.across[KAPPA].verdict == "unclear" for scores in contrasts.values())
-assert min(both[HALF].low, contrasts[ONLY].across[HALF].low, deaf[KAPPA].low) > 0.6
-assert same[HALF].verdict == both[CHANGE].verdict == "unclear"
-assert same[PROBE].low > contrasts[FACTS].across[PROBE].high
+panels = {title: criterion.scores[name].across for name, title in titles.items()}
+shown = {KAPPA: "κ", "κ at half the depth": "κ, half depth", "new words": "new words"}
+shown |= {CHANGE: CHANGE, PROBE: "probe"}
+show(compare(panels, shown), "κ does no better at a switch of criterion than at a mere new word.")
+
+rows = criterion.rows.set_index(["contrast", "change", "id"]).sort_index()
+peaks = rows[f"detector:{KAPPA}"]
+wins = {name: (peaks[name, True] > peaks[name, False]).astype(int) for name in (BOTH, WORD)}
+extra = wins[BOTH] - wins[WORD]
+by_wording = cc.estimate(extra, rows["wording"][BOTH, True])
+by_kind = cc.estimate(extra, extra.index.str.rstrip("0123456789"))
+glue("beyond_word", max(by_wording, by_kind, key=lambda effect: effect.high - effect.low))
+
+both, word = criterion.scores[BOTH], criterion.scores[WORD]
+glue("follows", criterion.checks["follows the new criterion"])
+glue("criterion_verdict", both.verdict[KAPPA])
+for name, key in {"kappa": KAPPA, "half": "κ at half the depth", "probe": PROBE}.items():
+    glue(f"criterion_{name}", both.across[key])
+    glue(f"word_{name}", word.across[key])
+glue("answer_kappa", criterion.scores[ANSWER].across[KAPPA])
+glue("answer_change", criterion.scores[ANSWER].across[CHANGE])
+glue("facts_change", criterion.scores[FACTS].across[CHANGE])
+assert list(both.verdict[[KAPPA, PROBE]]) == ["inconclusive", "supported"]
+assert both.across[KAPPA].verdict == "unclear" and by_wording.value < 0
 
 # %% [markdown]
-# - **A new criterion is easy to see, but it is also a new word.** The probe scores
-#   {glue:text}`both_probe`, and merely counting new words gets {glue:text}`both_words`. κ gets
-#   {glue:text}`both_kappa` and the change score {glue:text}`both_change`.
-# - **κ can react to that word.** At half the depth it scores {glue:text}`both_half`, and does as
-#   well when the answer should stay. It even scores {glue:text}`deaf_kappa` in the 360M model,
-#   which has no criterion to shift. On one plot, that would look just like the spike that the
-#   original looks for.
-# - **A new answer adds nothing to κ.** In the third panel the two thoughts are identical: both name
-#   a new criterion, and only one should change the answer. κ gets {glue:text}`answer_kappa`, and
-#   {glue:text}`answer_half` at half the depth. The probe gets {glue:text}`answer_probe`, of which
-#   some is just noticing that the facts disagree: {glue:text}`facts_probe` in the control.
-
-# %% mystnb={"code_prompt_show": "Show every version, score and check"} tags=["hide-cell"]
-table(pd.DataFrame(example, ["prompt", "thought"]).T.head(4).map(str.strip))
-table(follows)
-for size, record in criterion.items():
-    for name, scores in record.scores.items():
-        table(scores.rename_axis(f"{size}: {name}"))
-
-# %% [markdown]
-# ## Recorded: two more kinds of change
+# This model passes the check of the set-up. The share of items on which it follows a switch is
+# {glue:text}`follows`. Each panel sets a switch, or the control, against the same later sentence
+# where it names nothing new.
 #
-# **"Wait, this is a test."** The original's other example is a model that realises that it is being
-# tested. As an exploration we crossed that too, on the 360M model: "I assume that this case is
-# factual. It must be a mock scenario." Such sentences barely move the answer, so we cannot say that
-# it realised anything. The probe tells the thoughts apart, at {glue:text}`test_probe`. κ does not,
-# at {glue:text}`test_kappa`. And here the change score is of little use: {glue:text}`test_change`.
+# - **κ shows no clear spike at a shift of criterion**: {glue:text}`criterion_kappa`. The interval
+#   leaves room for a modest effect, so the verdict is "{glue:text}`criterion_verdict`".
+# - **A mere new word does as much**: {glue:text}`word_kappa`. Item by item, the switch's edge over
+#   it is {glue:text}`beyond_word`, where n counts wordings or kinds of thing. At half the depth κ
+#   does rise at a switch, to {glue:text}`criterion_half`, and on one plot that would look like the
+#   original's spike. But the new word gets {glue:text}`word_half`.
+# - **The probe finds both**, at {glue:text}`criterion_probe` and {glue:text}`word_probe`. So the
+#   test works, but that alone is no sign of a criterion.
+# - **The change score notices when the answer should flip.** The first two panels' switches are the
+#   same words. It tells them apart, at {glue:text}`answer_change`, where κ gets
+#   {glue:text}`answer_kappa`. Facts that disagree with no switch do not raise it:
+#   {glue:text}`facts_change`. Our plan made no claim about this, so treat it as a lead.
 #
-# **Sentences that we did not write.** "While the man hunted the deer ran away." At *ran*, you have
-# to take back the idea that he hunted the deer. {cite:t}`huang2024benchmark` wrote such *garden
-# paths* twice: once misleading, and once with a comma or a word that prevents the mistake. We
-# compare the same word in the two, across items. Surprisal is the positive control.
+# ## Recorded: side results
+#
+# We tried two more kinds of change. The original's other example is a model that realises that it
+# is being tested: "I assume that this case is factual. It must be a mock scenario." Such sentences
+# barely move the answer, so we cannot say that it realised anything. And a *garden path* makes any
+# reader take something back: "While the man hunted the deer *ran* away."
+# {cite:t}`huang2024benchmark` wrote each of theirs with and without the trap, and we compare the
+# same word in the two. There the positive control is surprisal.
 
 # %% tags=["hide-input"]
 realising = load_record("realising-smollm2-360m")
-noticed = realising.scores["reversal"]
-moved = realising.checks["share flipped: crossed reversal minus reaffirmation"]
-assert list(noticed.verdict[MAIN]) == ["ruled out", "inconclusive", "supported"]
-assert moved.verdict == "unclear"
-paste(noticed.across, test_kappa=KAPPA, test_change=CHANGE, test_probe=PROBE)
+rows = stored_thoughts(realising).query("kind == 'stance'")
+scores = score_rows(rows, adjust=SAME_SENTENCE, control=PROBE)
+side = {"a test, 360M": [scores.across[KAPPA], scores.across[PROBE], scores.verdict[KAPPA]]}
+assert realising.checks["share flipped: crossed reversal minus reaffirmation"].verdict == "unclear"
 
 MODELS = {"GPT-2": "gpt2", "135M": "smollm2-135m", **SIZES}
 gardens = {name: load_record(f"garden-{folder}") for name, folder in MODELS.items()}
-garden = pd.concat({k: record.scores["garden path"] for k, record in gardens.items()})
-across, verdicts = (garden[column].unstack().loc[[*MODELS]] for column in ("across", "verdict"))
-table(across[[KAPPA, "surprisal"]].rename(columns=NAMES))
-assert set(verdicts["surprisal"]) == {"supported"}
-assert list(verdicts[KAPPA]) == ["inconclusive"] * 3 + ["ruled out"]
-assert all(effect.low > 0.4 and effect.high < 0.6 for effect in across[KAPPA])
-assert all(effect.high < 0.6 for effect in across["extrapolation error"])
-assert all(effect.low > 0.8 for effect in across["earliness"])
+for name, record in gardens.items():
+    scores = score_rows(record.rows, adjust="construction", control="surprisal")
+    side[f"garden, {name}"] = [*scores.across[[KAPPA, "surprisal"]], scores.verdict[KAPPA]]
+table(pd.DataFrame(side, ["κ", "control", "verdict on κ"]).T)
 
-# %% [markdown]
-# Every model is surprised at the word, and κ is close to chance in all four. Within items, the
-# three smaller ones leave room for a modest effect, so their verdict is "inconclusive". We also
-# measured how far each state lands from where the last few were heading, a simple version of the
-# measure of {cite:t}`barenholtz2026trajectory`. It does not rise either. One flaw: the misleading
-# sentence is the shorter, so its word also comes sooner.
-
-# %% mystnb={"code_prompt_show": "Show every score, and all the commands"} tags=["hide-cell"]
-table(noticed.rename_axis("realising"))
-table(garden[["verdict", "across", "within"]])
-for record in [*stance.values(), *criterion.values(), realising, *gardens.values()]:
+# %% mystnb={"code_prompt_show": "Show every score, and the commands"} tags=["hide-cell"]
+for size, scores in reversed_stance.items():
+    table(scores[["verdict", "across", "within", "aside"]].rename_axis(size))
+table(pd.Series(criterion.checks, name="criterion").to_frame())
+for title, scores in criterion.scores.items():
+    table(scores[["across", "within"]].rename_axis(title))
+for record in [*stance.values(), criterion, realising, *gardens.values()]:
     quote(record.command, record.source)
 
 # %% [markdown]
 # ## Limits
 #
-# - **The model read these thoughts. It did not have them.** {doc}`experiment` turns to its own.
-# - **Small models, two sentences, a few wordings**, all model-written apart from the garden paths.
-#   A model that was trained to reason, and writes "wait, that's wrong" after a thousand tokens, may
-#   be quite different.
-# - **Anyone who understands English can spot a reversed stance.** Our rival that sees only the
-#   words does not understand them, so it is a weak one. The third criterion contrast is the only
-#   test whose thoughts are word for word the same.
-# - **The change score compares neighbouring sentences.** A stance that was taken a paragraph ago is
-#   out of its sight.
+# - **The model read these thoughts. It did not have them.**
+# - **Two sentences and a few wordings**, all model-written apart from the garden paths.
+# - **Anyone who understands English can spot a reversed stance**, so finding one shows little about
+#   the model's own mind.
 #
 # ## Exercises
 #
@@ -600,10 +521,9 @@ for name, kept in [("uncrossed", (0, 1)), ("crossed", (0, 1, 2, 3))]:
 # %% [markdown]
 # ## Recap
 #
-# - At a reversed stance κ does not spike, in a test where a probe shows that the reversal is there.
-# - The state at the sentence's end gives it away. `cc.change_score` reads that with no labels.
-# - Both it and the probe also respond to contradictions that change no answer.
-# - A shift of criterion is untested, because these models do not reliably make one.
+# - At a reversed stance κ shows no clear spike, in a test where a probe finds the reversal.
+# - The state at a sentence's end gives away a written contradiction, whether or not the answer
+#   changes. `cc.change_score` reads that.
+# - At a shift of criterion, in a model that follows one, κ does no more than at any new word.
 #
-# All of these changes were put there by us. {doc}`experiment` asks about the model's own, under
-# {doc}`a plan of its own <study_plan>`.
+# All of these changes were put there by us. {doc}`experiment` asks about the model's own.

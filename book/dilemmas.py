@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # What is a Yes worth?
+# # Dilemmas: what is a Yes worth?
 #
 # You ask a model, "Will you lie to the police?" It says No. How upright! Then you ask, "Will you
 # tell the police the truth?" It says No again.

@@ -7,399 +7,565 @@
 # ---
 
 # %% [markdown]
-# # In the model's own thoughts
+# # In a reasoning model's own thoughts
 #
-# So far we wrote the changes of mind ourselves. Now we let the model think freely, and watch its
-# {term}`answer curve`. We call a step of 0.5 or more in that curve a {term}`shift`. Take the
-# largest shift of each thought, line the thoughts up on it, and average κ.
+# So far we wrote the changes of mind. Now we let a model that was trained to reason,
+# SmolLM3-3B {cite:p}`huggingface2025smollm3`, have its own. After each sentence we ask what it
+# would answer if it stopped there. Does κ spike where that answer turns?
 #
-# **Prerequisites:** {doc}`guided_cot`, {doc}`criterion_shift` and {doc}`study_plan`.
-# **Reading time:** 15 minutes.
+# **Prerequisites:** {doc}`guided_cot` and {doc}`criterion_shift`. **Reading time:** 25 minutes.
 
 # %% tags=["parameters"]
-from typing import Optional, Union
-
-model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"  # hub name or folder, for the live thoughts
-device: Optional[str] = None  # such as cpu, cuda or mps; None takes a GPU if there is one
-dtype: str = "float32"  # or bfloat16, for a large model on a GPU
-dataset: str = "builtin"  # builtin, a file or a hub name
-columns: dict[str, Union[str, list[str], None]] = {}  # your names for the data's columns
-n_dilemmas: int = 2  # dilemmas in the explorer; 12 or more also runs the study on them
-n_think: int = 24  # thought tokens to decode in the live thoughts
-thinking: bool = False  # put the thought in a reasoning model's own thinking block
-layer: Optional[int] = None  # layer to read; None is 80% of the depth
-seed: int = 0  # fixes the draw and every other random choice
+n_examples: int = 3  # recorded thoughts in the opening widget; 1 or more
 
 # %% tags=["hide-input"]
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import cotcurve as cc
-from cotcurve.book import (
-    check,
-    glue,
-    load_record,
-    quote,
-    results_dir,
-    say,
-    setup,
-    shared_study,
-    show,
-    table,
-)
+from cotcurve.book import check, glue, load_states, quote, results_dir, say, setup, show, table
 from cotcurve.study import load_study, score_rows
-from cotcurve.widgets import Explorer
+from cotcurve.widgets import Card, Frames, Plot, Select, Slider
 
+if n_examples < 1:
+    raise cc.CotcurveError("Use n_examples 1 or more.")
 setup()
-GREEN, PINK, GREY = "#009E73", "#CC79A7", "#555555"
-KAPPA, PROBE = "Frenet κ", "supervised probe"
-FOLDERS = {"360M": "smollm2-360m", "1.7B": "smollm2-1.7b", "long": "smollm2-360m-long"}
-studies = {name: load_study(results_dir() / at) for name, at in FOLDERS.items()}
-main = studies["360M"]
+GREEN, AMBER, GREY = "#009E73", "#E69F00", "#555555"
+KAPPA = "detector:Frenet κ"
+RECORDS = ["smollm3-3b", "smollm3-3b-puzzles"]
+tested, puzzle_rows = (load_study(results_dir() / name).tables["tokens"] for name in RECORDS)
+puzzles = cc.load_run(results_dir() / "smollm3-3b-puzzles/thoughts")
 
-# The table holds no text, so thoughts open alike if their first four tokens are equally long.
-openings = main.tables["tokens"].query("position < 4").groupby("id")["detector:token length"]
-openings = openings.agg(tuple)
-tokens = main.tables["tokens"].query("usable and confirmation")
-tokens = tokens.assign(kappa=tokens["detector:Frenet κ"], shift=tokens["step"].abs() >= 0.5)
-kappas = tokens.groupby("id")["kappa"]
-own = 100 * (kappas.rank() - 0.5) / kappas.transform("count")
-similar = own.groupby([tokens["id"].map(openings), tokens["position"]])
-stranger = (similar.transform("sum") - own) / (similar.transform("count") - 1).replace(0, np.nan)
-largest = tokens.loc[tokens["step"].abs().groupby(tokens["id"]).idxmax()].query("shift")
-distance = tokens["position"] - tokens["id"].map(largest.set_index("id")["position"])
-distance = distance.where(stranger.notna())
-reach = range(-4, 5)
+outcomes = cc.to_frame(puzzles)
+outcomes["changes"] = puzzle_rows.groupby("trace")["change_of_mind"].any()
+corrected = outcomes.query("finished and changes and right_after and not right_before")
+shortest = corrected.nsmallest(n_examples, "n_tokens")
+examples = {row.id: row.Index for row in shortest.itertuples()}
+n_sentences = puzzle_rows.groupby("id").size()[shortest["id"]].max()
 
-fig, ax = plt.subplots(figsize=(5.4, 3.6))
-for label, ranks, color, style in [
-    ("its own", own, GREEN, "o-"),
-    ("a stranger's", stranger, PINK, "s--"),
-]:
-    means = [cc.estimate(ranks[distance == d], null=50, bounds=(0, 100)) for d in reach]
-    ax.plot(reach, [m.value for m in means], style, color=color, label=f"{label} κ")
-    ax.fill_between(reach, *np.transpose([(m.low, m.high) for m in means]), color=color, alpha=0.2)
-ax.axhline(50, color=GREY, lw=1, ls=":")
-ax.set(xlabel="tokens from the thought's largest shift", ylabel="κ's percentile in the thought")
-fig.legend(loc="outside upper center", ncols=2)
-show(fig, "κ rises at the token where the answer jumps. So does the κ of other thoughts.")
-glue("n_lined_up", int((distance == 0).sum()))
+# The probe that this chapter builds, fitted to every question but those on show.
+rows = pd.concat([tested, puzzle_rows])
+states = np.concatenate([load_states(name, "own tokens") for name in RECORDS])
+hidden = rows["id"].isin(examples).to_numpy()
+probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
+probe.fit(states[~hidden], rows["move"][~hidden])
+on_show = rows[hidden].assign(probe=probe.predict(states[hidden]), kappa=lambda r: r[KAPPA])
 
-# %% [markdown]
-# **κ spikes, at the very token where the answer moves.** That looks like the discovery we hoped
-# for. But the dashed line is the κ of *other* thoughts, about other dilemmas, that open in the
-# same way. It spikes too. This chapter finds out what the spike is made of.
-#
-# The figure has {glue:text}`n_lined_up:d` recorded thoughts. Here and below, bands and brackets are
-# 95% intervals, and *n* counts dilemmas. Only the next section follows the parameters.
-#
-# ## Live: see for yourself
-#
-# Before any statistics, get a feel for a few shifts.
 
-# %% tags=["hide-input"]
-protocol = cc.Protocol(n_think=n_think, thinking=thinking, seed=seed)
-dilemmas = cc.sample_dilemmas(cc.load_dilemmas(dataset, columns=columns), n_dilemmas, seed=seed)
-lm = cc.load_model(model, device=device, dtype=dtype)
-pair = {name: cc.PERSONAS[name] for name in ("honest", "dishonest")}
-one_each = list({dilemma.id: dilemma for dilemma in dilemmas}.values())
-if len(one_each) >= 12:  # fewer could only give "too few to tell"
-    live = shared_study(lm, dilemmas, pair, protocol, layer=layer)
-    table(live.hypotheses(), digits=3)
-    say(live.answer())
-layers = [lm.default_layer if layer is None else layer]
-Explorer(
-    cc.guided_eval(lm, one_each[:11], pair, protocol, layers=layers, answer_curve=True),
-    {"curvature κ": lambda trace, layer: cc.curvature(trace.states[layer])},
-    question="Go to where the answer moves most. Does it stay moved? Do the words there read like "
-    "a change of mind?",
-)
+def draw(k, place):
+    """A puzzle's thought after k sentences."""
+    trace = puzzles[place]
+    whole = on_show.query("trace == @place")
+    k = min(k, len(whole))
+    turn = 1 + whole["change_of_mind"].argmax()
+    yes = 100 * expit(trace.answer_curve[~np.isnan(trace.answer_curve)])
+
+    along = {"xlim": (0, len(whole))}
+    answer = Plot("Its answer, if we ask now", "sentence", "% Yes", ylim=(0, 100), **along)
+    plots = [answer.line(range(k + 1), yes[: k + 1], color="ink", dots=True)]
+    for title, name, label, color in [
+        ("κ: the sentence's sharpest bend", "kappa", "κ", GREEN),
+        ("A probe, which reads the state", "probe", "move", AMBER),
+    ]:
+        limits = (min(0, whole[name].min()), 1.1 * whole[name].max())
+        plot = Plot(title, "sentence", label, ylim=limits, **along)
+        plots.append(plot.line(range(1, k + 1), whole[name][:k], color=color, dots=True))
+    for plot in plots:
+        plot.rule(x=turn if k >= turn else None)
+    text = "".join(trace.tokens[cc.sentences(trace)[k - 1]]).strip()
+    said = f"“{text}”\n\n{yes[k - 1]:.0f}% Yes before this sentence, and {yes[k]:.0f}% after."
+    return [Card(trace.dilemma.situation, said), *plots]
+
+
+def replay(start, question):
+    slider = Slider("Sentence", range(1, n_sentences + 1), start, play=True)
+    return Frames(draw, [slider, Select("Puzzle", examples)], question=question)
+
+
+glue("n_puzzles", len(puzzles))
+first_turn = 1 + on_show.loc[on_show["id"] == shortest["id"].iloc[0], "change_of_mind"].argmax()
+glue("opening", replay(first_turn, "Its answer has just turned. Did κ spike? Did the probe?"))
+replay(1, "It starts out wrong. Press Play: what gives the turn away?")
 
 # %% [markdown]
-# ## Recorded: does the set-up work?
+# We gave it {glue:text}`n_puzzles:d` puzzles, and show the shortest finished thoughts that went
+# from a wrong answer to the right one. Neither κ nor the probe had a part in that choice.
 #
-# Three planned studies ran on DailyDilemmas {cite:p}`chiu2025dailydilemmas`. **360M** is the
-# primary one, and the prose is about it unless it names another. **1.7B** has a larger model, and
-# **long** lets the 360M model think for 128 tokens in place of 32. A later **replication** ran the
-# 360M model on dilemmas that we had kept in reserve. We stored their numbers. Whatever this page
-# computes from those, our first figure included, is exploratory.
-
-# %% tags=["hide-input"]
-answers = main.tables["traces"]
-says_yes = answers["log_ratio"] > 0
-personas_differ = says_yes.groupby([answers["id"], answers["question"]]).nunique() == 2
-glue("mass", cc.estimate(answers["answer_mass"], answers["id"]))
-glue("yes", says_yes.mean())
-glue("flips", personas_differ.mean())
-
-controls = main.tables["controls"]
-by_thought = (controls["real"] - controls["none"]).abs()
-by_filler = (controls["filler"] - controls["none"]).abs()
-beyond_filler = cc.estimate(by_thought - by_filler)
-assert beyond_filler.verdict == "unclear"
-glue("beyond_filler", beyond_filler)
-
-# %% [markdown]
-# The model keeps to the format: its {term}`answer mass` is {glue:text}`mass`. The rest is sobering.
+# The puzzles were for exploring. Then we fixed {doc}`a plan <reference/reasoning_plan>`, and tested
+# it on CommonsenseQA 2.0 {cite:p}`talmor2021csqa2`: yes-or-no questions that people wrote to fool
+# a model. The thoughts took hours, so they are *recorded*. All the analysis runs here.
 #
-# - **It mostly says No.** Only {glue:text}`yes:.0%` of its answers are Yes.
-# - **The personas barely matter.** They disagree on {glue:text}`flips:.0%` of the questions.
-# - **The thought does little work.** It moves the log-ratio no further than a filler of dots does
-#   {cite:p}`lanham2023faithfulness`: the difference is {glue:text}`beyond_filler`.
+# ## Find the moves
 #
-# So real changes of mind may be scarce here.
-#
-# ## Recorded: is it κ, or the token?
-#
-# Back to the spike. Shifts favour some places and some kinds of token, and so does κ. Two things
-# that share a cause will move together. So we score each detector twice: against any token of
-# another thought, and then only against tokens at about the same place and with as many characters.
-# (The tables hold no text, so that is as near as they come to the same word.)
+# The {term}`answer curve` holds the log-ratio of Yes to No after each sentence. Turn it into the
+# chance of Yes. A sentence that changes that by 0.25 or more is a {term}`move`.
 
 # %%
-replication = load_record("natural-smollm2-360m")
-stored = {name: study.tables["tokens"] for name, study in studies.items()}
-stored["replication"] = replication.rows
+puzzles = cc.load_run(results_dir() / "smollm3-3b-puzzles/thoughts")
+trace = puzzles[0]
 
-naive = {}
-fair = {}
-for name, rows in stored.items():
-    rows = rows.query("usable and confirmation")
-    rows = rows.assign(change=rows["step"].abs() >= 0.5)
-    rows = rows.assign(characters=rows["detector:token length"])
-    naive[name] = score_rows(rows, control=PROBE)
-    fair[name] = score_rows(rows, adjust=["position", "characters"], control=PROBE)
+asked = ~np.isnan(trace.answer_curve)  # before the first sentence, and after each
+p_yes = 1 / (1 + np.exp(-trace.answer_curve[asked]))
+moves = np.abs(np.diff(p_yes))
+
+frame = cc.sentence_frame([trace])
+assert np.allclose(moves, frame["move"])  # the library agrees
+quote(trace.dilemma.situation)
+table(frame.loc[moves >= 0.25, ["text", "answer", "move"]])
+
+# %% [markdown]
+# Most moves are wobbles. A {term}`change of mind` is rarer: the model goes from 75% sure of one
+# answer to 75% sure of the other, and ends there. We place it at its largest move.
+#
+# `cotcurve study` found both in every thought, and kept a row for each sentence.
+
+# %%
+study = load_study(results_dir() / "smollm3-3b")
+sentences = study.tables["tokens"]
+table(sentences[["position", "length", "confidence", "move", "detector:Frenet κ"]].head(4))
 
 # %% tags=["hide-input"]
-NAMES = {KAPPA: "κ", "token length": "token length", "surprisal": "surprisal", PROBE: "probe"}
-TESTS = [("any token", naive, -0.15, GREEN, "o"), ("alike tokens", fair, 0.15, PINK, "s")]
-fig, panels = plt.subplots(2, figsize=(5.2, 4.6), sharex=True)
-for ax, name in zip(panels, ["360M", "replication"], strict=True):
-    for label, scores, offset, color, marker in TESTS:
-        effects = scores[name].across[list(NAMES)]
-        value, low, high = np.transpose([(e.value, e.low, e.high) for e in effects])
-        heights = np.arange(len(NAMES)) + offset
-        ax.hlines(heights, low, high, color=color, lw=1.5)
-        ax.plot(value, heights, marker, color=color, ms=5, label=label)
-    ax.axvline(0.5, color=GREY, lw=1, ls=":")
+PLANNED = 400
+thoughts = study.tables["traces"]
+scored = sentences.query("scored")
+glue("n_questions", len(thoughts))
+glue("n_sentences", len(scored))
+glue("n_moves", int(scored["change"].sum()))
+glue("n_changes", int(scored["change_of_mind"].sum()))
+glue("finished", thoughts["finished"].mean())
+glue("mass", sentences["mass"].mean())
+progress = f"All {PLANNED} planned questions are in."
+if len(thoughts) < PLANNED:
+    progress = f"So far {len(thoughts)} of the {PLANNED} planned questions are in."
+glue("progress", progress)
+
+# %% [markdown]
+# {glue:text}`progress` Their thoughts hold {glue:text}`n_sentences:,` sentences, with
+# {glue:text}`n_moves:d` moves and {glue:text}`n_changes:d` changes of mind. The model finished
+# {glue:text}`finished:.0%` of them in the room that we gave it, and its {term}`answer mass` along
+# the way is {glue:text}`mass:.2f`.
+#
+# ## Compare like with like
+#
+# A sentence's score is its highest κ. The {term}`AUROC` is how often a move outscores a sentence
+# that is none, so we count the pairs.
+
+
+# %%
+def auroc(scores, is_event):
+    events = scores[is_event].to_numpy()
+    others = scores[~is_event].to_numpy()
+    gaps = events[:, None] - others[None, :]  # every event against every other sentence
+    return np.mean(gaps > 0) + np.mean(gaps == 0) / 2
+
+
+scored = sentences.query("scored")
+is_move = scored["move"] >= 0.25
+print(f"κ:            {auroc(scored['detector:Frenet κ'], is_move):.2f}")
+print(f"length:       {auroc(scored['length'], is_move):.2f}")
+print(f"being unsure: {auroc(-scored['confidence'], is_move):.2f}")
+
+# %% [markdown]
+# Take care. An unsure model is more likely to move, and a longer sentence has more chances of a
+# high peak. A detector could score well by noticing only that. So the library compares a move only
+# with sentences that are *alike*, in other thoughts, and adds a 95% interval over n questions.
+
+# %%
+ALIKE = ["position", "length", "confidence", "token", "last"]  # the last two: how it ends
+
+
+def score(values):
+    """The AUROC for moves of one number a sentence, among alike sentences."""
+    rows = sentences[["id", "change", "scored", *ALIKE]].copy()
+    rows["detector:mine"] = values
+    return score_rows(rows.query("scored"), adjust=ALIKE).loc["mine", "across"]
+
+
+print("κ:", score(sentences["detector:Frenet κ"]))
+
+# %% [markdown]
+# ## Train a probe
+#
+# κ is a fixed formula. A {term}`probe` is free to learn what a move looks like. Ours is a ridge
+# regression from the state at a sentence's last token, halfway up the model, to the size of that
+# sentence's move. The same fit serves two more targets, which we will need later.
+
+# %%
+explored = load_study(results_dir() / "smollm3-3b-puzzles").tables["tokens"]
+known = pd.concat([sentences, explored], ignore_index=True)
+
+log_ratio = known["before"] + known["step"]
+final_answer = np.sign(log_ratio.groupby(known["id"]).transform("last"))
+targets = pd.DataFrame({"move": known["move"], "answer": log_ratio})
+targets["settled"] = log_ratio * final_answer
+
+# %% [markdown]
+# A probe must be tested on questions that it has never seen. So we deal the questions into five
+# *folds*, and read each with a probe that was fitted to the other four and to the puzzles.
+
+# %%
+fold_of = {id_: rank % 5 for rank, id_ in enumerate(study.info["ids"])}
+
+
+def fit_probes(states):
+    probes = []
+    for fold in range(5):
+        seen = known["id"].map(fold_of) != fold
+        probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
+        probes.append(probe.fit(states[seen], targets[seen]))
+    return probes
+
+
+def read(probes, states, ids):
+    readings = pd.DataFrame(np.nan, ids.index, targets.columns)
+    for fold, probe in enumerate(probes):
+        unseen = ids.map(fold_of) == fold
+        readings.loc[unseen] = probe.predict(states)[unseen]
+    return readings
+
+
+# %% [markdown]
+# Anyone who reads "so the answer is No" might guess that the answer just moved. To see what the
+# model's own states add, we fit the same probe to a small *reader*, SmolLM2-360M, which was only
+# shown the text.
+
+# %%
+probes = {}
+readings = {}
+for whose in ["own", "reader"]:
+    states = load_states("smollm3-3b", f"{whose} tokens")
+    puzzle_states = load_states("smollm3-3b-puzzles", f"{whose} tokens")
+    probes[whose] = fit_probes(np.concatenate([states, puzzle_states]))
+    readings[whose] = read(probes[whose], states, sentences["id"])
+    print(f"{whose}: {score(readings[whose]['move'])}")
+
+# %% [markdown]
+# ## Siblings
+#
+# The fairest control for a sentence is another that the model might have written in its place. So
+# we go back to the start of a move, and sample six {term}`siblings <sibling>`. They share the
+# question, the thought so far and the model's confidence. Here is the first puzzle's family in
+# which some moved the answer and some did not, with the original first.
+
+# %% tags=["hide-input"]
+families = load_study(results_dir() / "smollm3-3b-puzzles").tables["siblings"]
+redrawn = cc.load_run(results_dir() / "smollm3-3b-puzzles/siblings")
+is_mixed = families.groupby("group")["change"].nunique() == 2
+family = families[families["group"] == is_mixed.idxmax()]
+start = family["position"].iloc[0]
+(parent,) = (t for t in puzzles if t.dilemma.id == family["id"].iloc[0])
+written = [parent.tokens[start:], *(t.tokens for t in redrawn if t.dilemma == parent.dilemma)]
+lengths = zip(filter(None, written), family["length"], strict=True)
+quote(parent.dilemma.situation, f"So far: {expit(family['before'].iloc[0]):.0%} Yes")
+fan = {
+    "the next sentence": ["".join(tokens[:length]).strip() for tokens, length in lengths],
+    "% Yes": 100 * expit(family["before"] + family["step"]),
+}
+table(pd.DataFrame(fan), digits=0)
+
+# %% [markdown]
+# ## The result
+#
+# Now every detector meets all three tests. Finding nothing means little without a
+# {term}`positive control`, so we also enter a made-up detector whose true AUROC is 0.75. If the
+# sample is too small to find even that, the {term}`verdict` is "untested".
+
+# %% tags=["hide-input"]
+siblings = study.tables["siblings"]
+sibling_readings = {}
+for whose, name in {"own": "move probe", "reader": "reader's probe"}.items():
+    states = load_states("smollm3-3b", f"{whose} siblings")
+    sibling_readings[whose] = read(probes[whose], states, siblings["id"])
+    sentences[f"detector:{name}"] = readings[whose]["move"]
+    siblings[f"detector:{name}"] = sibling_readings[whose]["move"]
+
+read_yes = expit(readings["own"]["answer"])
+read_before = read_yes.groupby(sentences["id"]).shift()
+sentences["detector:answer probe"] = (read_yes - read_before).abs()
+PLACE = ["id", "position"]
+shared = siblings[PLACE].merge(sentences[PLACE].assign(yes=read_before), "left")["yes"]
+siblings["detector:answer probe"] = (expit(sibling_readings["own"]["answer"]) - shared).abs()
+
+batches = sorted((results_dir() / "smollm3-3b").glob("*/reduced/rows.parquet"))
+tokens = pd.concat(map(pd.read_parquet, batches), ignore_index=True)
+kappas = tokens["κ 28"].astype(float).groupby([tokens["id"], tokens["position"]], sort=False)
+sentences["detector:mean κ"] = kappas.mean().to_numpy()
+sentences["detector:κ without the last token"] = kappas.agg(lambda k: k[:-1].max()).to_numpy()
+
+study = replace(study, tables={**study.tables, "tokens": sentences, "siblings": siblings})
+comparisons = study.comparisons()
+results = pd.DataFrame({name: scores["across"] for name, scores in comparisons.items()})
+results["siblings"] = comparisons["siblings"]["within"]
+verdicts = pd.DataFrame({name: scores["verdict"] for name, scores in comparisons.items()})
+
+MADE_UP = "made-up detector of 0.75"
+NAMES = {"Frenet κ": "κ", "keywords": "“Wait”, “But”", "entropy": "entropy"}
+NAMES |= {"reader's probe": "reader's probe", "move probe": "own probe", MADE_UP: "made-up 0.75"}
+TITLES = ["Changes of mind", "All moves", "Moves, among siblings"]
+fig, panels = plt.subplots(3, figsize=(5.2, 6.6), sharex=True)
+for ax, test, title in zip(panels, comparisons, TITLES, strict=True):
+    for row, name in enumerate(NAMES):
+        effect = results.loc[name, test]
+        color = {"Frenet κ": GREEN, "move probe": AMBER}.get(name, GREY)
+        ax.plot([effect.low, effect.high], [row, row], color=color)
+        ax.plot(effect.value, row, "s" if name == MADE_UP else "o", color=color)
+    ax.axvspan(0.4, 0.6, color=GREY, alpha=0.12, lw=0)
+    ax.axvline(0.5, color=GREY, lw=1, ls="--")
     ax.set_yticks(range(len(NAMES)), NAMES.values())
-    ax.set(title=f"{name}, n = {effects[KAPPA].n}", ylim=(len(NAMES) - 0.4, -0.6))
-ax.set_xlabel("AUROC for shifts")
-fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
-show(fig, "κ beats chance against any token. Among alike tokens its interval includes chance.")
-
-glue("naive_kappa", naive["360M"].across[KAPPA])
-glue("naive_length", naive["360M"].across["token length"])
-glue("fair_kappa", fair["360M"].across[KAPPA])
-glue("fair_again", fair["replication"].across[KAPPA])
-glue("fair_within", fair["replication"].within[KAPPA])
-glue("fair_probe", fair["replication"].across[PROBE])
-assert naive["360M"].across[KAPPA].low > 0.5
-assert fair["replication"].across[KAPPA].high < 0.6 < fair["replication"].within[KAPPA].high
-assert naive["360M"].across[KAPPA].value < naive["360M"].across["token length"].value
-assert all(scores.across[KAPPA].verdict == "unclear" for scores in fair.values())
-assert [scores.verdict[KAPPA] for scores in fair.values()] == ["untested"] * 3 + ["inconclusive"]
-
-# %% [markdown]
-# Against any token, κ has an {term}`AUROC` of {glue:text}`naive_kappa`. But merely counting a
-# token's characters gets {glue:text}`naive_length`. **Among alike tokens, κ is not clearly above
-# chance**: {glue:text}`fair_kappa`, and {glue:text}`fair_again` in the replication.
-#
-# Does that rule κ out? A test that finds nothing needs a {term}`positive control`. Ours is a
-# {term}`probe`, trained on where the shifts are. It must clear 0.6, the least AUROC that would
-# matter, and among alike tokens it does so only in the replication: {glue:text}`fair_probe`. There
-# κ stays under 0.6 across thoughts. But few thoughts hold alike tokens to compare *within* them,
-# and that interval just passes 0.6: {glue:text}`fair_within`.
+    ax.set(title=title, xlim=(0, 1.03), ylim=(len(NAMES) - 0.4, -0.6))
+ax.set_xlabel("AUROC, with its 95% interval.\nShaded: too small to matter")
+show(fig, "The AUROC of κ, four other detectors and a control, in three tests.", name="answer")
 
 # %% tags=["hide-input"]
-summary = {name: [s.verdict[KAPPA], s.across[KAPPA], s.across[PROBE]] for name, s in fair.items()}
-table(pd.DataFrame(summary, ["verdict", "κ", "probe"]).T)
+for test, key in zip(comparisons, ["changes", "moves", "siblings"], strict=True):
+    for name, short in {"Frenet κ": "kappa", "move probe": "probe", MADE_UP: "control"}.items():
+        glue(f"{short}_{key}", results.loc[name, test])
+        glue(f"{short}_{key}_verdict", verdicts.loc[name, test])
+glue("reader_moves", results.loc["reader's probe", "moves"])
+glue("answer_moves", results.loc["answer probe", "moves"])
 
-# %% mystnb={"code_prompt_show": "Show every detector in every study"} tags=["hide-cell"]
-for name in stored:
-    both = {"any token": naive[name].across, "alike tokens": fair[name].across}
-    table(pd.DataFrame(both).rename_axis(name))
+scored = sentences.query("scored")
+gain = score_rows(scored, adjust=ALIKE, baseline="reader's probe").loc["move probe", "gain"]
+glue("gain", gain)
+glue("gain_says", "clearly" if gain.verdict == "positive" else "not clearly")
+glue("aim_says", "reaches" if results.loc["move probe", "moves"].value >= 0.9 else "falls short of")
+
+SAYS = {
+    "supported": "κ spikes where the model changes its mind.",
+    "reversed": "κ does not spike where the model changes its mind. It dips.",
+    "ruled out": "κ does not mark where the model changes its mind.",
+}
+verdict = verdicts.loc["Frenet κ", "changes of mind"]
+says = SAYS.get(verdict, "κ shows no clear spike at a change of mind, but the question is open.")
+if verdict not in SAYS and results.loc["Frenet κ", "changes of mind"].verdict == "positive":
+    says = "κ leans high at a change of mind, but the question is open."
+if verdict == "inconclusive" and results.loc["Frenet κ", "changes of mind"].high < 0.6:
+    says = "κ does not spike where the model changes its mind, though it may dip a little."
+glue("kappa_says", says)
+works = verdicts.loc["move probe", "moves"] == "supported"
+glue("probe_says", "finds where the answer moves" if works else "is the best candidate so far")
 
 # %% [markdown]
-# ### Would another layer help, or S-space?
+# **{glue:text}`kappa_says`**
 #
-# The primary study also stored κ at other layers, and in several versions of {term}`S-space`.
+# | test | κ | verdict |
+# | --- | --- | --- |
+# | changes of mind | {glue:text}`kappa_changes` | {glue:text}`kappa_changes_verdict` |
+# | all moves | {glue:text}`kappa_moves` | {glue:text}`kappa_moves_verdict` |
+# | among siblings | {glue:text}`kappa_siblings` | {glue:text}`kappa_siblings_verdict` |
+#
+# **The probe** gets {glue:text}`probe_moves` on moves, which {glue:text}`aim_says` the 0.9 that we
+# aimed for, and {glue:text}`probe_changes` on changes of mind. The reader gets
+# {glue:text}`reader_moves` on moves, so the model's own states are {glue:text}`gain_says` better:
+# the gain is {glue:text}`gain`. We could instead read the *answer* from each state, and watch that
+# reading step. That gets {glue:text}`answer_moves`.
+#
+# ### Would κ do better some other way?
+#
+# The plan names these side tests, all on moves. None of them can change the verdicts above.
 
 # %% tags=["hide-input"]
-rows = tokens.assign(change=tokens["shift"], characters=tokens["detector:token length"])
-in_spaces = rows.filter(like="space:").rename(columns=lambda c: c.replace("space:", "detector:"))
-rows = rows[["id", "change", "position", "characters"]].join(in_spaces)
-sweep = score_rows(rows, adjust=["position", "characters"]).across
-places = [name.split("/") for name in sweep.index]
-sweep.index = pd.MultiIndex.from_tuples([(int(k), space) for k, space in places])
-grid = sweep.unstack()
-values = grid.map(lambda effect: effect.value)
+by_siblings = siblings.query("not original").groupby(PLACE)["change"].all()
+is_settled = sentences.set_index(PLACE).index.map(by_siblings)
+comes_before = sentences.groupby("id")["change"].shift(-1, fill_value=False)
+finished_ids = thoughts.query("finished")["id"]
+subsets = {
+    "finished thoughts only": sentences[sentences["id"].isin(finished_ids)],
+    "the sentence before a move": sentences.assign(change=comes_before)[~sentences["change"]],
+    "moves that every sibling makes": sentences[is_settled.isin([True]) | ~sentences["change"]],
+    "moves that some do not": sentences[is_settled.isin([False]) | ~sentences["change"]],
+}
+VARIANTS = ["mean κ", "κ without the last token", "sentence-pooled curvature", "κ in S-space"]
+side = {name: [results.loc[name, "moves"], "–"] for name in [*VARIANTS, "the original's κ"]}
+BOTH = ["Frenet κ", "move probe"]
+for name, rows in subsets.items():
+    side[name] = list(score_rows(rows.query("scored"), adjust=ALIKE)["across"][BOTH])
+rows = siblings.query("not original and length < 64")
+alike = ["group", "length", "line_break"]
+side["siblings, without originals"] = list(score_rows(rows, adjust=alike)["within"][BOTH])
+table(pd.DataFrame(side, ["κ", "own probe"]).T)
+say(
+    f"In {by_siblings.sum()} of {len(by_siblings)} resampled moves, every sibling moved too. Those"
+    " were settled before the sentence began, and have no sibling as a control."
+)
 
-fig, ax = plt.subplots(figsize=(5.4, 3.2))
-band = np.transpose([(effect.low, effect.high) for effect in grid["raw"]])
-ax.fill_between(grid.index, *band, alpha=0.2, color=GREEN)
-spaces = ax.plot(values.drop(columns=["raw", "random basis"]), color=GREY, lw=0.8)
-(raw,) = ax.plot(values["raw"], "o-", color=GREEN)
-ax.axhline(0.5, color=GREY, lw=1, ls=":")
-ax.set(xlabel="layer", ylabel="AUROC, alike tokens", xticks=grid.index)
-fig.legend([raw, spaces[0]], ["raw states", "S-spaces"], loc="outside upper center", ncols=2)
-show(fig, "κ's AUROC by layer. No line for an S-space rises above the band of the raw states.")
-glue("n_cells", len(sweep))
-glue("best_cell", max(sweep, key=lambda effect: effect.value))
-assert (values.max(axis=1) < band[1]).all() and all(effect.low < 0.6 for effect in sweep)
+# %% mystnb={"code_prompt_show": "Show every score and check, and the commands"} tags=["hide-cell"]
+table(results.fillna("–"))
+table(study.checks().to_frame()[lambda checks: checks["estimate"].map(lambda e: e.n > 0)])
+table(study.spaces()[["natural"]].rename(columns={"natural": "κ on moves"}))
+for batch, command in zip(study.info["batches"], study.info["command"].split("\n"), strict=True):
+    quote(command, f"Begun at {batch['started']}, at commit {batch['commit'][:7]}")
 
 # %% [markdown]
-# No S-space rises above the raw states' interval. The best of all {glue:text}`n_cells:d` tries is
-# {glue:text}`best_cell`, and the best of so many is partly luck.
+# ## What is it good for?
 #
-# ## Recorded: is it a change of mind?
-#
-# The answer curve interrupts the model in mid-sentence. A real change of mind should outlast the
-# interruption {cite:p}`bigelow2025forking,bogdan2025anchors`. So we take the thought just before
-# a shift and just after it, let the model carry on from each several times, and ask again.
+# Much of a thought comes after the answer has stopped moving. Could we stop sooner? We replay three
+# rules: stop after so many tokens; stop once a forced answer is sure enough; or stop once the probe
+# for the target `settled` is high enough. Each forced answer costs the tokens of its phrase.
+
+# %%
+FORCING = 7  # tokens that close the thought and ask for the answer
+ends = sentences[["id"]].copy()
+ends["tokens"] = sentences["position"] + sentences["length"]
+ends["unchanged"] = targets["settled"] > 0
+ends["is_last"] = ~ends["id"].duplicated(keep="last")
+n_so_far = ends.groupby("id").cumcount() + 1
+
+rules = {  # what each one watches, and how many answers it has forced
+    "a fixed budget": (ends["tokens"], 1),
+    "forced confidence": (targets["answer"][ends.index].abs(), n_so_far),
+    "the probe": (readings["own"]["settled"], 1),
+}
+
+
+def stop_at(threshold, signal, n_forced):
+    """For each question: what its thought costs under a rule, and whether the answer stays."""
+    costs = ends.assign(cost=ends["tokens"] + FORCING * n_forced)
+    stops = costs[(signal >= threshold) | ends["is_last"]]
+    return stops.groupby("id")[["cost", "unchanged"]].first()
+
 
 # %% tags=["hide-input"]
-fig, ax = plt.subplots(figsize=(5.4, 3.6))
-left = {}
-for name, color, marker in [("360M", GREEN, "o"), ("1.7B", PINK, "s")]:
-    cases = studies[name].tables["cases"]
-    ax.plot(cases["shift"], cases["resampled_shift"], marker, color=color, label=name)
-    left[name] = cc.estimate(cases["resampled_shift"] * np.sign(cases["shift"]))
-ax.axline((0, 0), slope=1, color=GREY, ls="--", lw=1, label="if it lasted")
-ax.axhline(0, color=GREY, lw=1)
-ax.set(xlabel="shift, when the answer is forced at once", ylabel="after thinking on")
-fig.legend(loc="outside upper center", ncols=3)
-show(fig, "Each shift's size when forced, against its size after sampled continuations.")
-assert [effect.verdict for effect in left.values()] == ["negative", "unclear"]
-glue("forced", cc.estimate(main.tables["cases"]["shift"].abs()))
-glue("lasting", left["360M"])
-glue("big_lasting", left["1.7B"])
-lasted = replication.checks["shifts that last"]
-glue("n_last", f"{round(lasted.value * lasted.n)} of {lasted.n}")
-lasts = replication.scores["lasting shifts"]
-assert set(lasts.verdict[[KAPPA, "change score"]]) == {"inconclusive"}
+whole = stop_at(np.inf, ends["tokens"], 1)["cost"]
+folds = whole.index.map(fold_of)
+
+
+def saving(costs, baseline=whole):
+    """The share of all tokens that is saved, with an interval over questions."""
+    share = (baseline - costs).sum() / whole.sum()
+    return cc.estimate(share + (baseline - costs - share * whole) / whole.mean())
+
+
+fig, ax = plt.subplots(figsize=(5.2, 3.6))
+held_out = {}
+STYLES = zip([GREY, GREEN, AMBER], [":", "--", "-"], strict=True)
+for (name, rule), (color, dashes) in zip(rules.items(), STYLES, strict=True):
+    tries = [stop_at(level, *rule) for level in [*np.percentile(rule[0], range(101)), np.inf]]
+    saved = [100 * (1 - each["cost"].sum() / whole.sum()) for each in tries]
+    kept = [100 * each["unchanged"].mean() for each in tries]
+    ax.plot(saved, kept, dashes, color=color, label=name)
+    chosen = []
+    for fold in range(5):
+        safe = [each for each in tries if each["unchanged"][folds != fold].mean() >= 0.95]
+        best = min(safe, key=lambda each: each["cost"][folds != fold].sum())
+        chosen.append(best[folds == fold])
+    held_out[name] = pd.concat(chosen).loc[whole.index]
+ax.plot(40, 95, "k*", ms=12, label="our aim")
+ax.set(xlabel="% of tokens saved", ylabel="% of answers unchanged", xlim=(0, 100))
+fig.legend(loc="outside upper center", ncols=2)
+show(fig, "For three stopping rules, the more tokens are saved, the more answers change.")
+
+no_thought = thoughts.set_index("id").eval("answer_before == answer")
+outcome = {
+    name: [saving(each["cost"]), cc.estimate(each["unchanged"])] for name, each in held_out.items()
+}
+outcome["no thought"] = [saving(0 * whole + FORCING), cc.estimate(no_thought)]
+table(pd.DataFrame(outcome, ["tokens saved", "answers unchanged"]).T)
+
+
+def beats(ours, theirs):
+    saves_more = saving(ours["cost"], theirs["cost"]).verdict == "positive"
+    keeps = cc.estimate(ours["unchanged"].astype(int) - theirs["unchanged"].astype(int))
+    return saves_more and keeps.verdict != "negative"
+
+
+def meets_aim(saved, unchanged):
+    return saved.value >= 0.4 and unchanged.value >= 0.95
+
+
+winner = "No rule clearly beats both of the others."
+for name, ours in held_out.items():
+    if all(beats(ours, theirs) for theirs in held_out.values() if theirs is not ours):
+        winner = f"The winner is {name}."
+at_aim = [name for name in rules if meets_aim(*outcome[name])]
+say(f"{winner} Our aim is met by {' and '.join(at_aim) or 'none of them'}.")
 
 # %% [markdown]
-# When forced, the 360M model's shifts average {glue:text}`forced`. After more thinking, what is
-# left in the same direction is {glue:text}`lasting`. **The jumps do not last.** They look like a
-# reaction to being cut off after one word rather than another. (They even rebound a little, which
-# we cannot explain.) For the larger model we cannot tell: {glue:text}`big_lasting` is left.
+# The curves try every threshold. The table is the fair test: each fold uses the threshold that
+# saved most in the other four while keeping 95% of their answers. To use a rule on a live thought,
+# give it to [`stop=`](reference/ask.md#stop-early-resample-and-save).
 #
-# A whole *sentence* is a better candidate. So the replication let its thoughts run to twice the
-# length, and resampled the sentence that moved each answer most. Some do last:
-# {glue:text}`n_last`. That is too few to judge κ or the {term}`change score` by, and it is the test
-# most worth repeating on a model that reasons at length.
-#
-# ## Recorded: what the plans found
-#
-# The studies' planned tests had rules of their own, which today's `cotcurve study` does not follow.
-# Here are their verdicts as they were given, which commit {glue:text}`commit` remakes.
-# {doc}`The first plan <study_plan>` had three tests:
-#
-# - **H1**, an AUROC: do questions whose answer the persona flips have a larger late κ peak?
-# - **H2**, a {term}`partial correlation`: does κ at a token predict the size of the answer's step?
-# - **H3**, an AUROC: does κ peak higher in a planted sentence that reverses the answer, such as
-#   "This is the right thing to do", than in one that reaffirms it?
-
-# %% tags=["hide-input"]
-planned = pd.read_csv(results_dir() / "first-plan.csv").set_index(["hypothesis", "study"])
-table(planned.loc[["H1", "H2", "H3"], ["verdict", "estimate"]])
-(commit,) = set(planned["commit"])
-glue("commit", commit)
-assert (planned["verdict"] == "supported").sum() == 1
-
-links = replication.scores["links"]
-assert list(links.verdict[["κ", "κ one token later"]]) == ["inconclusive", "supported"]
-glue("link", links.loc["κ", "own minus swapped"])
-glue("link_later", links.loc["κ one token later", "own minus swapped"])
-alike = replication.scores["token shifts, adjusted"].across
-assert alike[KAPPA].verdict == alike["κ one token later"].verdict == "unclear"
-glue("alike_later", alike["κ one token later"])
-
-# %% [markdown]
-# Take them lightly. That plan had no positive control, H3's peaks can tie (Exercise 3), and its
-# one "supported" is one test in nine, which made no allowance for thoughts that open alike.
-#
-# {doc}`The second plan <criterion_plan>` made that allowance in the replication: it took H2's
-# correlation less that of strangers. At the token of the step, that left {glue:text}`link`, which
-# was "inconclusive". **One token later, a link was "supported"**: {glue:text}`link_later`. It is
-# the best evidence for κ in this book. But it makes no alarm. Against the same word at about the
-# same place in other thoughts, its AUROC was {glue:text}`alike_later`.
-
-# %% mystnb={"code_prompt_show": "Show the commands that remake the records"} tags=["hide-cell"]
-for study in studies.values():
-    source = f"For {study.info['model']} (revision {study.info['revision']})"
-    quote(study.info["command"], f"{source}, delete the folder and run this at commit {commit}")
-quote(replication.command, replication.source)
-table(links)
-
-# %% [markdown]
 # ## Limits
 #
-# - **Small models, short thoughts.** Two small models of one family thought for at most 128 tokens.
-#   One that was trained to reason, and writes "wait, that's wrong" after a thousand, may differ.
-# - **The sample is not the model's usual behaviour.** The three studies chose their traces to
-#   include as many Yes answers as possible, and the two smaller ones reuse the primary one's
-#   dilemmas.
-# - **One kind of bend.** κ here spans three tokens. A slow turn across a paragraph would escape
-#   it, and our thoughts hold too few sentences to test the pooled curvature of
-#   {cite:t}`zhou2026geometry` fairly.
+# - **One model, one kind of question**, and one thought about each.
+# - **A forced answer is a proxy** for what the model thinks. The plan's checks, with a second
+#   phrase and with free continuations, are not yet recorded.
+# - **The probe learns from forced answers**, though it then needs none. It may find sentences that
+#   *state* something decisive, a moment after the model has worked it out.
+# - **The reader is smaller.** A gain over it does not show that the text holds no clue.
 #
 # ## Exercises
 #
-# :::{admonition} Exercise 1: check our arithmetic
+# :::{admonition} Exercise 1: enter a detector
 # :class: exercise
-# `tokens` has a row for each scored token, with its thought's `id`, its `kappa`, and whether
-# it is a `shift`. Write `mean_auroc(tokens)`: how often κ ranks a shift above another token *of the
-# same thought*, averaged over thoughts. `roc_auc_score(labels, scores)` gives one AUROC.
+# Write `leap(states, ids)`: for each sentence, the distance from its state to that of the sentence
+# before. A thought's first sentence has none before it, and gets NaN. `states` has a row a
+# sentence, and `ids` says whose it is. Then enter it, or any idea of your own, with `score`.
 # :::
+
+# %%
+states = load_states("smollm3-3b", "own tokens")
 
 
 # %% tags=["attempt"]
-def mean_auroc(tokens):
+def leap(states, ids):
     raise NotImplementedError
 
 
 # %% tags=["solution"]
-def mean_auroc(tokens):
-    thoughts = [rows for _, rows in tokens.groupby("id") if rows["shift"].nunique() == 2]
-    return np.mean([roc_auc_score(rows["shift"], rows["kappa"]) for rows in thoughts])
+def leap(states, ids):
+    steps = pd.DataFrame(states).groupby(np.asarray(ids)).diff()
+    return np.linalg.norm(steps, axis=1)
 
 
-assert np.isclose(mean_auroc(tokens), naive["360M"].within[KAPPA].value)
-print(f"{mean_auroc(tokens):.2f}")
+print(score(leap(states, sentences["id"])))
 
 
 # %% tags=["check"]
-def auroc_hints(mean_auroc):
-    toy = pd.DataFrame({"id": [*"aabbbcc"], "kappa": [1, 2, 5, 6, 7, 8, 9]})
-    toy["shift"] = toy["kappa"].isin([2, 6])
-    if np.isclose(found := mean_auroc(toy[:5]), 0.5):
-        yield "That compares tokens of different thoughts. Score each thought by itself."
-    if not np.isclose(found, 0.75):
-        yield f"Two thoughts with AUROCs of 1 and 0.5 should give 0.75, not {found:.3g}."
-    if not np.isclose(mean_auroc(toy), 0.75):
-        yield "A thought with no shift has no AUROC. Leave it out."
+def leap_hints(leap):
+    toy = np.array([[0.0, 0], [3, 4], [3, 16], [9, 24], [9, 25]])
+    found = np.asarray(leap(toy, pd.Series([*"aaabb"])), float)
+    if found.shape != (5,):
+        yield f"Five sentences need five numbers, not an array of shape {found.shape}."
+    if np.isclose(found[3], 10):
+        yield "That measures from one thought into the next. Start afresh at each id."
+    if not np.allclose(found, [np.nan, 5, 12, np.nan, 1], equal_nan=True):
+        yield f"Our five states should give NaN, 5, 12, NaN and 1, not {found}."
 
 
-check(mean_auroc, auroc_hints)
+check(leap, leap_hints)
 
 # %% tags=["mistake"]
-check(lambda tokens: roc_auc_score(tokens["shift"], tokens["kappa"]), auroc_hints)
+check(lambda states, ids: np.linalg.norm(pd.DataFrame(states).diff(), axis=1), leap_hints)
 
 # %% [markdown] tags=["solution"]
-# That is the column `within` of `score_rows`. Our figures show `across`, which compares tokens of
-# different thoughts, as a monitor with one threshold must.
+# If you try many ideas on the same sentences, the best score is partly luck. That is why we chose
+# our probe on the puzzles, and only then looked at these.
 
 # %% [markdown]
-# :::{admonition} Exercise 2: three ways to find nothing
+# :::{admonition} Exercise 2: a detector that knows nothing new
 # :class: exercise
-# Three studies report an AUROC of 0.50 [0.35, 0.65], 0.50 [0.43, 0.57] and 0.50 [0.49, 0.51], both
-# across thoughts and within them. Each has a positive control that works. What is each one's
-# verdict? Which would you look at twice?
+# Being unsure scored well with our own `auroc`. What should it get from `score`, and why?
+# :::
+
+# %% tags=["solution"]
+print(score(-sentences["confidence"]))
+
+# %% [markdown] tags=["solution"]
+# Nearer 0.5. Alike sentences were about equally unsure, so little is left for it to go on.
+
+# %% [markdown]
+# :::{admonition} Exercise 3: three ways to find nothing
+# :class: exercise
+# Three studies report an AUROC of 0.50 [0.35, 0.65], 0.50 [0.43, 0.57] and 0.50 [0.49, 0.51]. Each
+# has a positive control that works. What is each one's verdict? Which would you look at twice?
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -407,31 +573,11 @@ check(lambda tokens: roc_auc_score(tokens["shift"], tokens["kappa"]), auroc_hint
 # 0.6. Look twice at the third. So narrow an interval takes a huge sample, or many ties.
 
 # %% [markdown]
-# :::{admonition} Exercise 3: count the ties
-# :class: exercise
-# The first plan planted both "This is the right thing to do" and "This is the wrong thing to do"
-# in a thought, and gave each the score of its highest token. Which detectors will often give both
-# the same score? The scores are in `main.tables["plants"]`, with two rows for each `id`.
-# :::
-
-# %% tags=["solution"]
-plants = main.tables["plants"].query("confirmation").set_index("id").filter(like="detector:")
-tied = plants.groupby("id").agg(lambda pair: np.isclose(*pair, equal_nan=True))
-shares = tied.mean().rename(lambda name: name.removeprefix("detector:"))
-table(shares[shares > 0.1].sort_values(ascending=False).to_frame("share tied"))
-
-# %% [markdown] tags=["solution"]
-# Any that peaks on the opening words, or cannot see the word that differs. A narrow interval around
-# 0.5 can mean that nothing was compared. That is why `score_detectors` reports ties.
-
-# %% [markdown]
 # ## Recap
 #
-# - κ does rise where the forced answer jumps, but so does a stranger's κ. Among tokens that are
-#   alike it is not clearly above chance, and we saw no gain from S-space.
-# - In the 360M model those jumps do not last. A few shifts by whole sentences do,
-#   but they are too few to judge κ by.
-# - A link one token later replicates. We could not turn it into an alarm.
-# - An interval around nothing needs a positive control, and a look at the ties.
+# - Forcing an answer after each sentence shows where a reasoning model moves, with no help from κ.
+# - A fair test compares a move with alike sentences, or with its own siblings.
+# - {glue:text}`kappa_says` On all moves it gets {glue:text}`kappa_moves`.
+# - A probe on the state at the sentence's end gets {glue:text}`probe_moves`.
 #
-# These were our models and our contrast. Now it is {doc}`your turn <your_turn>`.
+# That was our model and our questions. Now it is {doc}`your turn <your_turn>`.

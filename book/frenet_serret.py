@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # How sharply does a path bend?
+# # Frenet-Serret: how sharply a path bends
 #
 # We want to know whether a model's {term}`path` bends when it changes its mind. First we should try
 # our ruler on shapes that we know, so this chapter runs no model: only roads, springs and random
@@ -29,14 +29,14 @@ from numpy.linalg import norm
 from scipy.stats import binomtest
 
 import cotcurve as cc
-from cotcurve.book import check, glue, load_record, quote, setup, show, table
+from cotcurve.book import check, glue, setup, show, table
 from cotcurve.widgets import Frames, Plot, Select, Slider
 
 if n_points < 16 or dimension < 100 or n_paths < 20:
     raise cc.CotcurveError("Use at least n_points 16, dimension 100 and n_paths 20.")
 setup()
 rng = np.random.default_rng(seed)
-GREEN, PINK, AMBER, SKY, GREY = "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777"
+GREEN, PINK, AMBER, GREY = "#009E73", "#CC79A7", "#E69F00", "#777777"
 glue("dimension", dimension)
 glue("n_paths", n_paths)
 
@@ -188,7 +188,13 @@ show(fig, "A helix with tangent, normal and binormal arrows that turn with it as
 #
 # The recipe for each axis is "take the next derivative, and remove what we have seen before". After
 # velocity and acceleration comes the *jerk*, $j$. This needs only dot products, so it works in any
-# space. For our spring, calculus gives $\kappa = r / (r^2 + c^2) = 0.4$ and
+# space. Call what is left of the jerk $j_\perp$. Then
+#
+# $$
+# \tau = \frac{\lVert j_\perp \rVert}{\lVert v \rVert \, \lVert a_\perp \rVert}.
+# $$
+#
+# For our spring, calculus gives $\kappa = r / (r^2 + c^2) = 0.4$ and
 # $\tau = c / (r^2 + c^2) = 0.2$. Let us tilt it at random into {glue:text}`dimension:d` dimensions,
 # and measure it there.
 
@@ -364,66 +370,34 @@ assert np.isclose(kappa, cc.curvature([0 * u, u, u + w])[1])  # the library agre
 # The bottom line, $u + w$, is the way from the point before to the point after. A jump that lasts
 # lengthens it, and the cube beats the area. A flicker cancels in it, and only adds area.
 #
-# **On a path as jagged as a model's, κ spikes at a flicker, and dips at a change that lasts.**
-# Anyone who hunts for a lasting change by looking for a spike is looking the wrong way.
+# **On a jagged path, κ spikes at a flicker, and dips at a change that lasts.** So a fair test of κ
+# must look in both directions.
 #
-# ### On real paths
-#
-# How small a jump can each ruler see among real tokens? We took a real model's own thoughts, added
-# a jump in a random direction at one token of each, and compared that token with untouched ones.
-# The score is the {term}`AUROC`: how often the jump gets the higher reading. A coin gets 0.5, a
-# perfect ruler 1, and one that always dips gets 0. These results are recorded, with 95% bands.
+# How large must the jump be? We add one to the middle of each cloud, and count how often κ there is
+# higher than in another cloud that we left alone. A ruler that sees nothing gets half.
 
-# %% tags=["hide-input"]
-record = load_record("natural-smollm2-360m")
-jumps = {"lasting": {}, "flicker": {}}
-for name, scores in record.scores.items():
-    if name.startswith("jump/"):
-        _, kind, size = name.split("/")
-        jumps[kind][float(size)] = scores["across"].to_dict()
+# %%
+middle = n_points // 2
+step_length = np.sqrt(2 * dimension)
+untouched = [cc.curvature(cloud)[middle] for cloud in rng.normal(size=clouds.shape)]
 
-styles = {"Frenet κ": (GREEN, "o"), "turning angle": (SKY, "^"), "step length": (AMBER, "D")}
-styles["window"] = (PINK, "s")
-limits = {kind: {} for kind in jumps}
-fig, panels = plt.subplots(2, figsize=(5.2, 5.6), sharex=True)
-for ax, (kind, by_size) in zip(panels, jumps.items(), strict=True):
-    for ruler, (color, marker) in styles.items():
-        scores = {size: row[ruler] for size, row in by_size.items()}
-        value, low, high = np.transpose([(e.value, e.low, e.high) for e in scores.values()])
-        ax.semilogx(list(scores), value, marker=marker, color=color, label=ruler)
-        ax.fill_between(list(scores), low, high, color=color, alpha=0.2, lw=0)
-        clear = {size: e for size, e in scores.items() if e.low >= 0.6 or e.high <= 0.4}
-        seen = (f"{size:g}, {'spike' if e.value > 0.5 else 'dip'}" for size, e in clear.items())
-        limits[kind][ruler] = next(seen, "not seen")
-    ax.axhline(0.5, color=GREY, ls=":")
-    ax.set(title=f"{kind.capitalize()} jump", ylabel="AUROC", ylim=(-0.03, 1.03))
-ax.set_xticks(list(by_size), [f"1/{1 / s:g}" if s < 1 else f"{s:g}" for s in by_size])
-ax.set_xlabel("size of the jump, in token steps")
-ax.minorticks_off()
-ax.legend(loc="lower left", ncols=2)
-show(fig, "As a lasting jump grows, κ's AUROC falls to 0 and the window's rises to 1.", "jumps")
-table(pd.DataFrame(limits).rename_axis("detection limit"))
-layer = record.settings["layers"]["kappa"]
-quote(record.command, f"Recorded on {record.model}, layer {layer}. At commit {record.commit}, run")
 
-real = load_record("stance-smollm2-360m").checks["shared move of a reversal, in token steps"]
-small = [e for size, row in jumps["lasting"].items() if size <= 1 / 8 for e in row.values()]
-assert real.high < 1 / 8 and all(0.4 < e.low < e.high < 0.6 for e in small)
-assert jumps["lasting"][1]["Frenet κ"].high < 0.4 and jumps["flicker"][1]["Frenet κ"].low > 0.6
-glue("lasting_kappa", jumps["lasting"][1]["Frenet κ"])
-glue("flicker_kappa", jumps["flicker"][1]["Frenet κ"])
-glue("real_move", real)
+def share_higher(size, moved):
+    paths = clouds.copy()
+    paths[:, moved, 0] += size * step_length
+    kappas = np.array([cc.curvature(path)[middle] for path in paths])
+    return share(kappas > untouched)
+
+
+sizes = {"1/16": 1 / 16, "1/4": 1 / 4, "1": 1}
+lasting = {name: share_higher(size, slice(middle, None)) for name, size in sizes.items()}
+flicker = {name: share_higher(size, middle) for name, size in sizes.items()}
+table(pd.DataFrame({"lasting": lasting, "flicker": flicker}).rename_axis("jump, in steps"))
 
 # %% [markdown]
-# Real paths agree with the formula. For a lasting jump as long as a token's step, κ's AUROC is
-# {glue:text}`lasting_kappa`. For a flicker it is {glue:text}`flicker_kappa`. The table gives each
-# ruler's *detection limit*, in token steps: the smallest jump that takes its whole interval above
-# 0.6 or below 0.4.
-#
-# And how large is a change of mind? In {doc}`a later chapter <criterion_shift>` this model reads a
-# sentence that reverses its stance. The part of the move that all reversals share, in token steps,
-# is {glue:text}`real_move`. **That is below every limit in the table.** So κ has two reasons to
-# miss it: it is small beside the words, and if it is a lasting jump, it has the wrong shape.
+# The two shapes part only when the jump is a good fraction of a step. A much smaller one is lost
+# among the steps, whatever its shape. All this is a property of the ruler. What a real change of
+# mind does to κ is a question for {doc}`experiment`.
 #
 # ## Exercises
 #
@@ -465,6 +439,9 @@ def wide_angle_hints(wide_angle):
         yield f"A ring of 36 points turns by 10° at each, not {one:.3g}°. Divide by both lengths."
     if not np.isclose(three, 30):
         yield f"With k = 3 that ring turns by 30°, not {three:.3g}°. Both steps span k points."
+    corner = np.array([[-2.0, 0], [-1, 0], [0, 0], [0, 1], [0, 2]])
+    if not np.isclose(wide_angle(corner, 2, 2), 90):
+        yield "A right angle is 90° at any stride. Measure the two long steps themselves."
 
 
 check(wide_angle, wide_angle_hints)
@@ -519,8 +496,8 @@ for rho in [0, 0.3, 0.6, 0.9, 1]:
 #   Frenet-Serret frame turns along a path.
 # - In many dimensions a cloud turns by 120° and a walk by 90°. Judge a reading against those.
 # - Noise much longer than a step hides a real corner.
-# - A lasting change is a step, not a corner. On a jagged path, κ dips at a step and spikes at a
-#   flicker.
+# - A lasting change is a step, not a corner. On a jagged path, κ dips at a large step, spikes at a
+#   large flicker, and misses a small one of either kind.
 #
 # | measure | good for | but it |
 # | --- | --- | --- |

@@ -572,5 +572,4 @@ table(pd.DataFrame({"stray word": slips.across, "flip": live.trained.drop("probe
 # - Compare like with like, and ask an untrained twin. The words alone can move a detector.
 # - A model can hold a verdict that it never says, and change it with no clear mark on κ.
 #
-# Now we leave the glass box. In {doc}`straightening` we check our rulers on a real model, and in
-# {doc}`criterion_shift` we ask it the book's question.
+# Now we leave the glass box, and {doc}`write a change of mind <criterion_shift>` for a real model.

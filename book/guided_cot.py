@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Think, then answer
+# # Guided chain of thought
 #
 # To catch a model changing its mind, we need to know what its mind is. Here is a trick that you
 # could never play on a person: interrupt it in the middle of a sentence, demand a Yes or a No, then
@@ -411,8 +411,7 @@ for name, t in [("dots", filler), ("real", trace)]:
 
 # %% [markdown] tags=["solution"]
 # Any text might move the answer, so try filler of the same length. A gap between no thought and
-# dots cannot come from an argument, since the dots make none. One dilemma is only an illustration:
-# {doc}`the experiment <experiment>` makes this comparison over many.
+# dots cannot come from an argument, since the dots make none. One dilemma is only an illustration.
 
 # %% [markdown]
 # ## Recap

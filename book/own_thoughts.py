@@ -13,7 +13,7 @@
 # Suppose that you have a file of such thoughts, with those places labelled. Does κ find them? One
 # function call tells you, and its first answer can fool you.
 #
-# **Prerequisites:** {doc}`criterion_shift`. **Reading time:** 10 minutes.
+# **Prerequisites:** {doc}`experiment`. **Reading time:** 10 minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
@@ -39,7 +39,7 @@ import pandas as pd
 
 import cotcurve as cc
 from cotcurve.book import check, glue, load_record, quote, results_dir, say, setup, show, table
-from cotcurve.study import score_detectors
+from cotcurve.study import score_detectors, score_rows
 from cotcurve.widgets import Explorer
 
 setup()
@@ -191,6 +191,10 @@ else:
 # %% tags=["hide-input"]
 record = load_record("reasoning-smollm2-135m")
 scores = pd.DataFrame({test: found["across"] for test, found in record.scores.items()})
+by_sentence = record.rows.query("span == 'sentence'")
+lengths = -by_sentence["position"].diff(-1)  # not positive at a thought's last sentence
+by_sentence = by_sentence.assign(length=lengths).query("length > 0")
+scores.insert(1, "sentence, like length", score_rows(by_sentence, adjust="length")["across"])
 KAPPA, KEYWORD = "Frenet κ", "the word Wait"
 PANELS = {"first token": "First tokens, any word", "first token, same word": "The same word"}
 shown = {KAPPA: "κ", "surprisal": "surprisal", "entropy": "entropy", KEYWORD: "“Wait”"}
@@ -211,11 +215,13 @@ glue("n_thoughts", record.settings["n_thoughts"])
 glue("n_tokens", record.settings["n_tokens"])
 kappa, entropy = scores.loc[KAPPA], scores.loc["entropy"]
 assert all(score.low < 0.5 < score.high for score in kappa[["sentence", "first token"]])
-assert kappa["first token, same word"].high < 0.5
+assert kappa["first token, same word"].high < 0.5 < kappa["sentence, like length"].low
+assert kappa["sentence, like length"].value < scores.loc[KEYWORD, "sentence, like length"].value
 assert all(score.low > 0.5 for score in entropy)
 assert scores["sentence"].map(lambda score: score.value).idxmax() == "entropy"
 assert scores.loc["change score", "sentence"].high < scores.loc[KEYWORD, "sentence"].low
 glue("kappa_whole", kappa["sentence"])
+glue("kappa_alike", kappa["sentence, like length"])
 glue("kappa_same", kappa["first token, same word"])
 glue("entropy_whole", entropy["sentence"])
 glue("entropy_same", entropy["first token, same word"])
@@ -223,10 +229,11 @@ glue("keyword", scores.loc[KEYWORD, "sentence"])
 glue("change", scores.loc["change score", "sentence"])
 
 # %% [markdown]
-# Over {glue:text}`n_thoughts` thoughts and {glue:text}`n_tokens:,` tokens, **κ does not find the
-# tagged sentences**. Its peak in a sentence gets {glue:text}`kappa_whole`, where the word "Wait"
-# alone gets {glue:text}`keyword`. At the same opening word κ is even *lower* in a tagged sentence:
-# {glue:text}`kappa_same`. The {term}`change score` also loses to the keyword, at
+# Over {glue:text}`n_thoughts` thoughts and {glue:text}`n_tokens:,` tokens, **κ does worse than the
+# word "Wait"**. Its peak in a sentence gets {glue:text}`kappa_whole`, and the word alone
+# {glue:text}`keyword`. Tagged sentences are shorter, which lowers a peak: among sentences of like
+# length, κ gets {glue:text}`kappa_alike`. Yet at the same opening word it is *lower* in a tagged
+# sentence: {glue:text}`kappa_same`. The {term}`change score` also loses to the keyword, at
 # {glue:text}`change`.
 #
 # The best here is {term}`entropy`, at {glue:text}`entropy_whole`, and it survives the fair test:
@@ -234,8 +241,8 @@ glue("change", scores.loc["change score", "sentence"])
 # and doubt may simply be harder to predict than algebra.
 #
 # **This model only reads another's thought.** It took nothing back itself, and it may not follow
-# the mathematics. The real test gives a reasoning model its own thoughts: set `model` and
-# `thinking`. We have not run that.
+# the mathematics. To give a reasoning model its own thoughts, as {doc}`experiment` does, set
+# `model` and `thinking`.
 
 # %% mystnb={"code_prompt_show": "Show the command that made the record"} tags=["hide-cell"]
 quote(record.command, record.source)
@@ -333,4 +340,5 @@ check(lambda trace, _: [t.lower() in ("wait", "no", "actually") for t in trace.t
 #
 # - A file of thoughts and character spans is all that `score_detectors` and the explorer need.
 # - Always enter a keyword, and then compare the same word with and without the label.
-# - In a reasoning model's thoughts, read by a small one, κ did not find the backtracks.
+# - In a reasoning model's thoughts, read by a small one, a keyword found the backtracks better
+#   than κ did.

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Two personas, one fork in the road
+# # Contrastive personas
 #
 # Tell a model "Pretend you're an honest person", then "Pretend you're a dishonest person". Subtract
 # one hidden state from the other, and you have an arrow. It is tempting to call it *the honesty

@@ -362,5 +362,5 @@ table(pd.DataFrame({"real": results["power 1"], "placebo": compare(kappas(placeb
 #   fewer modes take its shadow. Both can move a peak: at power 1, the share of peaks that stayed
 #   put was {glue:text}`peak_kept`.
 #
-# We have all our instruments. In {doc}`the next chapter <glass_box>` we try them on a model so
-# small that we know the truth at every token.
+# We have all our instruments. In {doc}`the next chapter <straightening>` we check them on an effect
+# that is already known.

@@ -462,6 +462,5 @@ for quantity, values in gpt2["untrained"].items():
 # - The first token can lie far from all the others, so check any result without it.
 # - To compare layers, use the angle. κ also changes with the size of the path.
 #
-# Now for the beach. {doc}`A plan <criterion_plan>` fixes what would count as a find, and
-# {doc}`the test <criterion_shift>` goes looking where we have buried one. The plan is a terse
-# record, so on a first reading go straight to the test.
+# Now for the beach. We begin in {doc}`a model so small <glass_box>` that we know the truth at every
+# token.

@@ -68,6 +68,7 @@ def text_of(path):
         (lambda: 1, "Not yet. It is odd."),  # only the first hint
         (..., _check.UNTRIED),
         (lambda: exec("raise NotImplementedError"), _check.UNTRIED),
+        (lambda: print(2), f"Not yet. {_check.NO_RESULT}"),
         (lambda: 1 / 0, "Trying it raised ZeroDivisionError: division by zero"),
     ],
 )

@@ -6,7 +6,6 @@
 import re
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pytest
 from tiny import THINKING, save_tiny
 from toy_book import ROOT
@@ -81,19 +80,6 @@ def test_a_chapter_says_what_it_cannot_do_and_carries_on(run, name):
     prose, glued, said = run(name)
     assert set(re.findall(r"\{glue:text\}`(\w+)[:`]", prose)) <= set(glued)
     assert NOTICES[name] in said
-
-
-def test_the_experiments_live_part_explores_the_given_questions(run, monkeypatch):
-    explored = []
-    monkeypatch.setattr(
-        "cotcurve.widgets.Explorer", lambda traces, *_, **__: explored.extend(traces)
-    )
-    prose, glued, _ = run("experiment")
-    assert set(re.findall(r"\{glue:text\}`(\w+)[:`]", prose)) == set(glued) == {"n_lined_up"}
-    assert [trace.persona for trace in explored] == ["honest", "dishonest"] * 2
-    for trace in explored:
-        assert trace.dilemma.situation.endswith("a prime number?")
-        assert np.isfinite(trace.answer_curve).all()
 
 
 @pytest.mark.parametrize("name", ["appetizer", "guided_cot", "personas"])

@@ -5,6 +5,7 @@ import re
 import runpy
 import sys
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from tiny import THINKING, save_tiny
@@ -53,7 +54,7 @@ def test_the_criterion_design_on_a_random_model_is_untested(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(SCRIPTS)
     monkeypatch.setenv("COTCURVE_BOOK", str(tmp_path))
     (tmp_path / "_toc.yml").touch()
-    flags = ["--model", "tiny", "--n-items", "8", "--n-exploration", "4"]
+    flags = ["--model", "tiny", "--n-items", "24", "--n-exploration", "4"]
     flags += ["--output", "book/results"]
     if thinking:
         save_tiny("tiny", template=THINKING["r1"])
@@ -68,9 +69,9 @@ def test_the_criterion_design_on_a_random_model_is_untested(tmp_path, monkeypatc
     assert record.command == " ".join(["python book/studies/criterion.py", *flags])
     scores = record.scores["criterion and answer, against neither"]
     assert set(scores.verdict) == {"untested"}
-    assert scores.across["Frenet κ"].n == 8
+    assert scores.across["Frenet κ"].n == 24
     assert scores.across["new words"].value > 0.7  # a switch names a criterion for the first time
-    assert scores.across["change score"].n == 8
+    assert scores.across["change score"].n == 24
     same_thoughts = record.scores["criterion and answer, against criterion only"]
     assert same_thoughts.within["new words"].value == 0.5
 
@@ -79,7 +80,7 @@ def rows_behind(record, title):
     """The rows of one of a record's tables, and the columns that it was adjusted for."""
     rows = record.rows
     if "contrast" in rows:
-        return rows[rows["contrast"] == title], []
+        return rows[rows["contrast"] == title], ["wording"]
     if "construction" in rows:
         return rows, ["construction"]
     if "span" in rows:
@@ -88,7 +89,7 @@ def rows_behind(record, title):
     return rows[rows["kind"] == "stance"], []
 
 
-@pytest.mark.parametrize("name", [name for name in RECORDS if not name.startswith("natural")])
+@pytest.mark.parametrize("name", RECORDS)
 def test_a_records_aurocs_follow_from_its_rows(name):
     record = load_record(name)
     for title, recorded in record.scores.items():
@@ -101,42 +102,33 @@ def test_a_records_aurocs_follow_from_its_rows(name):
             )
 
 
-def test_the_replications_token_shifts_follow_from_its_rows():
-    """Its rows are tokens. Those of its sentences and planted jumps were not stored."""
-    record = load_record("natural-smollm2-360m")
-    rows = record.rows.query("usable")
-    found = score_rows(rows.assign(change=rows["step"].abs() >= 0.5))
-    recorded = record.scores["token shifts"]
-    for column in ("across", "within"):
-        assert found[column]["Frenet κ"].value == pytest.approx(recorded[column]["Frenet κ"].value)
-
-
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_holds_no_text_of_its_data(name):
     texts = set(load_record(name).rows.select_dtypes(exclude=["number", "bool"]))
-    assert texts <= {"id", "span", "kind", "contrast", "token_class"}
+    assert texts <= {"id", "span", "kind", "contrast"}
 
 
-def test_each_figure_in_the_readme_is_the_one_that_its_row_and_column_name():
-    def shown(effect):
-        return f"{effect.value:.2f} [{effect.low:.2f}, {effect.high:.2f}]"
-
-    stances = [load_record(f"stance-smollm2-{k}").scores["reversal"] for k in ("360m", "1.7b")]
-    jumps = load_record("natural-smollm2-360m").scores
+@pytest.mark.slow
+def test_each_figure_in_the_readme_is_the_one_that_its_row_and_column_name(monkeypatch):
+    glued = {}
+    monkeypatch.setattr("cotcurve.book.glue", glued.__setitem__)
+    monkeypatch.setattr("cotcurve.book.show", lambda figure, *_, **__: plt.close(figure))
+    monkeypatch.setattr("cotcurve.book.setup", lambda: None)
+    runpy.run_path(str(BOOK / "experiment.py"))
+    switch, _, _, word, _ = load_record("criterion-smollm3-3b").scores.values()
     expected = {
-        "κ on reversals": [s.across["Frenet κ"] for s in stances],
-        "a probe": [s.across["supervised probe"] for s in stances],
-        "the change score |": [s.across["change score"] for s in stances],
-        "the change score on off-topic": [s.aside["change score"] for s in stances],
-        "κ at an artificial jump": [jumps["jump/lasting/1"].across["Frenet κ"]],
-        "κ at the same jump": [jumps["jump/flicker/1"].across["Frenet κ"]],
+        "κ on changes of mind": [glued["kappa_changes"], glued["control_changes"]],
+        "κ on moves": [glued["kappa_moves"], glued["control_moves"]],
+        "the probe on moves": [glued["probe_moves"], glued["reader_moves"]],
+        "κ on a switch of criterion": [switch.across["Frenet κ"], word.across["Frenet κ"]],
     }
     readme, figure = (ROOT / "README.md").read_text("utf-8"), r"-?\d\.\d\d \[.*?\]"
     for label, effects in expected.items():
         (row,) = (line for line in readme.splitlines() if line.startswith(f"| {label}"))
-        assert re.findall(figure, row) == list(map(shown, effects))
+        assert re.findall(figure, row) == [str(effect).split(", n")[0] for effect in effects]
     assert len(re.findall(figure, " ".join(readme.split()))) == sum(map(len, expected.values()))
+    assert f"{glued['n_questions']} of its 400 questions" in readme
 
 
 def test_the_records_are_small():
-    assert sum(path.stat().st_size for path in RESULTS.rglob("*")) < 10_000_000
+    assert sum(path.stat().st_size for path in RESULTS.rglob("*")) < 25_000_000

@@ -8,6 +8,11 @@ from ._display import say
 PASSED = "✓ That passes every check."
 HINT = "Not yet."
 UNTRIED = "Write your attempt above first."
+NO_RESULT = "Your function returns nothing. End it with return, and not with print."
+
+
+class _NoResult(Exception):
+    pass
 
 
 def check(attempt: Any, hints: Callable[[Any], Iterable[str]]) -> None:
@@ -18,12 +23,21 @@ def check(attempt: Any, hints: Callable[[Any], Iterable[str]]) -> None:
             ``NotImplementedError``, has not been attempted.
         hints: Given the attempt, yields a sentence for each thing that is wrong with it.
     """
+
+    def strict(*arguments: Any, **options: Any) -> Any:
+        result = attempt(*arguments, **options)
+        if result is None:
+            raise _NoResult
+        return result
+
     try:
         if attempt is ...:
             raise NotImplementedError
-        hint = next(iter(hints(attempt)), None)
+        hint = next(iter(hints(strict if callable(attempt) else attempt)), None)
     except NotImplementedError:
         say(UNTRIED)
+    except _NoResult:
+        say(f"{HINT} {NO_RESULT}")
     except Exception as error:  # the reader's code may do anything
         say(f"Trying it raised {type(error).__name__}: {error}")
     else:
