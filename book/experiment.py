@@ -47,13 +47,13 @@ outcomes = cc.to_frame(puzzles)
 outcomes["changes"] = puzzle_rows.groupby("trace")["change_of_mind"].any()
 corrected = outcomes.query("finished and changes and right_after and not right_before")
 shortest = corrected.nsmallest(n_examples, "n_tokens")
-examples = {row.id: row.Index for row in shortest.itertuples()}
+examples = {row.situation[:60]: row.Index for row in shortest.itertuples()}
 n_sentences = puzzle_rows.groupby("id").size()[shortest["id"]].max()
 
 # The probe that this chapter builds, fitted to every question but those on show.
 rows = pd.concat([tested, puzzle_rows])
 states = np.concatenate([load_states(name, "own tokens") for name in RECORDS])
-hidden = rows["id"].isin(examples).to_numpy()
+hidden = rows["id"].isin(shortest["id"]).to_numpy()
 probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
 probe.fit(states[~hidden], rows["move"][~hidden])
 on_show = rows[hidden].assign(probe=probe.predict(states[hidden]), kappa=lambda r: r[KAPPA])
@@ -67,21 +67,21 @@ def draw(k, place):
     turn = 1 + whole["change_of_mind"].argmax()
     yes = 100 * expit(trace.answer_curve[~np.isnan(trace.answer_curve)])
 
-    along = {"xlim": (0, len(whole))}
-    answer = Plot("Its answer, if we ask now", "sentence", "% Yes", ylim=(0, 100), **along)
-    plots = [answer.line(range(k + 1), yes[: k + 1], color="ink", dots=True)]
-    for title, name, label, color in [
-        ("κ: the sentence's sharpest bend", "kappa", "κ", GREEN),
-        ("A probe, which reads the state", "probe", "move", AMBER),
+    plots = []
+    for title, label, values, color in [
+        ("Its answer, if we ask now", "% Yes", yes, "ink"),
+        ("κ: the sentence's sharpest bend", "κ", np.r_[np.nan, whole["kappa"]], GREEN),
+        ("A probe, which reads the state", "move", np.r_[np.nan, whole["probe"]], AMBER),
     ]:
-        limits = (min(0, whole[name].min()), 1.1 * whole[name].max())
-        plot = Plot(title, "sentence", label, ylim=limits, **along)
-        plots.append(plot.line(range(1, k + 1), whole[name][:k], color=color, dots=True))
-    for plot in plots:
-        plot.rule(x=turn if k >= turn else None)
+        is_answer = values is yes
+        limits = (0, 100) if is_answer else (min(0, np.nanmin(values)), 1.1 * np.nanmax(values))
+        plot = Plot(title, "sentence", label, xlim=(0, len(whole)), ylim=limits, wide=is_answer)
+        if k >= turn:  # the rest can no longer spoil it
+            plot.rule(x=turn).line(range(len(values)), values, color="muted", dashed=True)
+        plots.append(plot.line(range(k + 1), values[: k + 1], color=color, dots=True))
     text = "".join(trace.tokens[cc.sentences(trace)[k - 1]]).strip()
-    said = f"“{text}”\n\n{yes[k - 1]:.0f}% Yes before this sentence, and {yes[k]:.0f}% after."
-    return [Card(trace.dilemma.situation, said), *plots]
+    said = f"“{text}”\n{yes[k - 1]:.0f}% Yes before this sentence, and {yes[k]:.0f}% after."
+    return [Card(trace.dilemma.situation, said, wide=True), *plots]
 
 
 def replay(start, question):
@@ -97,6 +97,7 @@ replay(1, "It starts out wrong. Press Play: what gives the turn away?")
 # %% [markdown]
 # We gave it {glue:text}`n_puzzles:d` puzzles, and show the shortest finished thoughts that went
 # from a wrong answer to the right one. Neither κ nor the probe had a part in that choice.
+# One thought can show anything, so we must count over many.
 #
 # The puzzles were for exploring. Then we fixed {doc}`a plan <reference/reasoning_plan>`, and tested
 # it on CommonsenseQA 2.0 {cite:p}`talmor2021csqa2`: yes-or-no questions that people wrote to fool
@@ -121,8 +122,8 @@ quote(trace.dilemma.situation)
 table(frame.loc[moves >= 0.25, ["text", "answer", "move"]])
 
 # %% [markdown]
-# Most moves are wobbles. A {term}`change of mind` is rarer: the model goes from 75% sure of one
-# answer to 75% sure of the other, and ends there. We place it at its largest move.
+# A move may be only a wobble. A {term}`change of mind` is rarer: the model goes from 75% sure of
+# one answer to 75% sure of the other, and ends there. We place it at its largest move.
 #
 # `cotcurve study` found both in every thought, and kept a row for each sentence.
 
@@ -426,7 +427,7 @@ rules = {  # what each one watches, and how many answers it has forced
 
 
 def stop_at(threshold, signal, n_forced):
-    """For each question: what its thought costs under a rule, and whether the answer stays."""
+    """Each thought's cost under a rule, and whether its answer stays."""
     costs = ends.assign(cost=ends["tokens"] + FORCING * n_forced)
     stops = costs[(signal >= threshold) | ends["is_last"]]
     return stops.groupby("id")[["cost", "unchanged"]].first()
