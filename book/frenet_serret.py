@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Frenet-Serret: how sharply a path bends
+# # Frenet-Serret: curvature κ
 #
 # We want to know whether a model's {term}`path` bends when it changes its mind. First we should try
 # our ruler on shapes that we know, so this chapter runs no model: only roads, springs and random

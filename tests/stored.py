@@ -1,5 +1,6 @@
 """Comparisons for the tests of runs on disk."""
 
+import re
 from dataclasses import fields
 
 import numpy as np
@@ -16,9 +17,11 @@ def assert_same_traces(found, expected):
 
 
 def contents(run):
-    """The bytes of each file of a run, apart from its locks and temporary files."""
+    """The bytes of each file of a run, apart from its locks, temporary files and start time."""
     files = [run / "manifest.json", *run.glob("[a-z]*/*")]
-    return {path.relative_to(run).as_posix(): path.read_bytes() for path in files}
+    found = {path.relative_to(run).as_posix(): path.read_bytes() for path in files}
+    found["manifest.json"] = re.sub(rb'"started": ".*?"', b"", found["manifest.json"])
+    return found
 
 
 def finished(run):
