@@ -211,6 +211,8 @@ def test_a_study_is_extended_in_place_and_opens_meanwhile(study, copy, monkeypat
         ({"dilemmas": DILEMMAS[:4]}, "more or other dilemmas"),
         ({"protocol": replace(PROTOCOL, seed=1)}, "protocol.seed was 0"),
         ({"n_deep": 6}, "n_deep was 5"),
+        ({"n_crossed": 0}, "n_crossed was larger"),
+        ({"n_crossed": 3}, "other settings"),
         ({"stride": 2}, "stride was 1"),
         ({"stride": "word"}, "stride"),
         ({"move": 0.11}, "move was 0.1"),

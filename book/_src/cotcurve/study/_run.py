@@ -266,8 +266,10 @@ def _collect(
         found.siblings.extend(open_run(folder / "siblings") if moves else [])
 
         own_lines = [line for line in lines if line.dilemma.id in batch.ids]
+        if not own_lines and (folder / "crossed").exists():
+            raise CotcurveError(f"{work} holds a study with other settings: n_crossed was larger.")
         stages.read_crossed(own_lines, folder / "crossed")
-        found.crossed.extend(open_run(folder / "crossed") if own_lines else [])
+        found.crossed.extend(open_run(folder / "crossed"))
     return found
 
 
