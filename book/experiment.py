@@ -344,9 +344,7 @@ SAYS = {
     "ruled out": "κ does not mark where the model changes its mind.",
 }
 verdict = verdicts.loc["Frenet κ", "changes of mind"]
-says = SAYS.get(verdict, "κ shows no clear spike at a change of mind, but the question is open.")
-if verdict not in SAYS and results.loc["Frenet κ", "changes of mind"].verdict == "positive":
-    says = "κ leans high at a change of mind, but the question is open."
+says = SAYS.get(verdict, "Whether κ marks a change of mind is still open.")
 if verdict == "inconclusive" and results.loc["Frenet κ", "changes of mind"].high < 0.6:
     says = "κ does not spike where the model changes its mind, though it may dip a little."
 glue("kappa_says", says)
