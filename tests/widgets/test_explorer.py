@@ -184,9 +184,45 @@ def test_an_answer_forced_by_sentence_is_read_by_sentence(show, make_trace):
     assert page.locator(".cc-marked").text_content() == "So."
 
 
-def test_a_detector_with_no_score_says_so(show, make_trace):
+def test_a_detector_with_no_score_says_why(show, make_trace):
     page = show(Explorer([make_trace()], {"none": lambda trace, layer: np.full(12, np.nan)}))
-    assert "too short for the detector" in page.locator(".cc-charts .cc-note").text_content()
+    assert "gave no number" in page.locator(".cc-charts .cc-note").text_content()
+    page = show(Explorer([make_trace(tokens=["So", " no"])]))
+    assert "too few tokens" in page.locator(".cc-charts .cc-note").text_content()
+    choose(page, "Detector", "change score")
+    assert "two finished sentences" in page.locator(".cc-charts .cc-note").text_content()
+
+
+@pytest.mark.parametrize(
+    "n_in_prompt", [0, 2]
+)  # as resample gives them, and as a study stores them
+def test_siblings_fan_out_from_the_sentence_where_they_part(show, make_trace, n_in_prompt):
+    curve = np.array([0, np.nan, np.log(3), np.nan, np.nan, -np.log(9)])
+    trace = make_trace(tokens=["So", ".", " Or", " not", "."], answer_curve=curve)
+    other = make_trace("2", prompt_ids=[2])
+
+    def sibling(words, ids, log_ratio):
+        return make_trace(
+            tokens=["So", ".", *words][n_in_prompt:],
+            prompt_ids=[1, 0, 1][: 1 + n_in_prompt],
+            token_ids=[0, 1, *ids][n_in_prompt:],
+            answer_curve=None,
+            log_ratio=log_ratio,
+        )
+
+    siblings = [sibling([" Or", " so", "."], [2, 9, 4], np.log(4)), sibling([" <b>"], [7], -9.0)]
+    page = show(Explorer([other, trace], {}, siblings=siblings))
+    assert page.locator(".cc-family").count() == 0
+    page.get_by_label("Dilemma", exact=True).select_option(index=1)
+    assert page.locator(".cc-family > span").all_text_contents()[1:] == [
+        *["Yes 75%", "As written: Or not.", "No 90%"],
+        *["Or so.", "Yes 80%", "<b>", "No 100%"],
+    ]
+    fan = page.locator(".cc-line[style*='CC79A7'] path").all()
+    starts, ends = zip(*(line.get_attribute("d").split("L") for line in fan), strict=True)
+    assert len(set(starts)) == 1 and len(set(ends)) == 2
+    with pytest.raises(cc.CotcurveError, match="continues no trace"):
+        Explorer([other], siblings=siblings)
 
 
 def test_a_phone_shows_the_whole_of_a_long_dilemma(show, make_trace):
@@ -260,7 +296,8 @@ def test_layers_sets_what_is_scored(make_trace):
     seen = []
     scores = {"spy": lambda trace, layer: seen.append(layer) or trace.entropy}
     Explorer([make_trace()], scores, layers=["final"])
-    assert seen == ["final"]
+    Explorer([make_trace(states={})], scores, layers=[7])
+    assert seen == ["final", 7]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._detectors import DEEP, DETECTORS, Detector, labelled
+from .._detectors import CHANGE, DEEP, DETECTORS, Detector, labelled
 from .._errors import CotcurveError
 from .._sentences import sentences, token_slices
 from .._trace import Trace
@@ -37,8 +37,10 @@ class Explorer(Widget):
             With ``{}`` only the thought and the forced answer are shown.
         marks: Places to underline: a mapping of name to each trace's events, written as for
             :func:`cotcurve.study.score_detectors`.
+        siblings: Other continuations of the traces, as :func:`cotcurve.resample` draws them. Each
+            is shown from the sentence in which it parts from the most alike trace.
         layers: The layers to offer, the first shown first. By default those that all the traces
-            hold. If there are none, detectors are called with ``None``.
+            hold. If there are none, detectors are called with ``None``, or with any that you name.
         question: What the reader should find out with the figure.
     """
 
@@ -50,6 +52,7 @@ class Explorer(Widget):
         scores: Mapping[str, Detector] | None = None,
         *,
         marks: Mapping[str, Sequence[Any]] | None = None,
+        siblings: Iterable[Trace] = (),
         layers: Sequence[int | str] | None = None,
         question: str = "Where in the thought does the answer move, and what marks the place?",
     ) -> None:
@@ -57,7 +60,10 @@ class Explorer(Widget):
         if not traces or not all(isinstance(trace, Trace) for trace in traces):
             raise CotcurveError("Explorer needs one or more traces, as guided_eval returns them.")
         held = [layer for layer in traces[0].states if all(layer in t.states for t in traces)]
-        if layers is not None and (not isinstance(layers, Iterable) or set(layers) - set(held)):
+        is_free = scores is not None and not held
+        if layers is not None and (
+            not isinstance(layers, Iterable) or not (is_free or set(layers) <= set(held))
+        ):
             raise CotcurveError(f"layers is {layers!r}, but must be a list from among {held}.")
         offered: list[Any] = list(held if layers is None else layers)
         if scores is None:
@@ -71,15 +77,18 @@ class Explorer(Widget):
             raise CotcurveError(f"marks must map each name to {len(traces)} lists: one a trace.")
 
         tree: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+        branches = [_branch(sibling, traces) for sibling in siblings]
         for i, trace in enumerate(traces):
             dilemma = trace.dilemma
             record = _record(trace, scores, offered or [None])
             record["marks"] = [_stretches(events[i], trace) for events in marks.values()]
+            record["siblings"] = [branch for parent, branch in branches if parent is trace]
             actions = tree.setdefault((str(dilemma.id), dilemma.situation), {})
             actions.setdefault(dilemma.action, []).append(record)
         data = {
             "layers": [str(layer) for layer in offered] if scores else [],
             "detectors": [str(name) for name in scores],
+            "whyBlank": [_why_blank(str(name), score) for name, score in scores.items()],
             "marks": [*zip(map(str, marks), cycle(_MARK_COLORS))],
             "dilemmas": [
                 {
@@ -133,6 +142,38 @@ def _record(trace: Trace, scores: Mapping[str, Detector], layers: list[Any]) -> 
             for answer, color, values, final in zip(answers, cycle(_ANSWER_COLORS), columns, last)
         ]
     return record
+
+
+def _branch(sibling: Trace, traces: Sequence[Trace]) -> tuple[Trace, dict[str, Any]]:
+    """The trace that a sibling came from, and what it wrote from the sentence where they part."""
+    ids = sibling.prompt_ids + sibling.token_ids
+
+    def n_shared(trace: Trace) -> int:
+        """Of the thought's tokens. A study stores those that are shared as a sibling's prompt."""
+        alike = [a == b for a, b in zip(trace.prompt_ids + trace.token_ids, ids[:-1], strict=False)]
+        return [*alike, False].index(False) - len(trace.prompt_ids)
+
+    parent = max((trace for trace in traces if trace.tokens), key=n_shared, default=None)
+    if parent is None or (shared := n_shared(parent)) < 0:
+        raise CotcurveError(f"A sibling of dilemma {sibling.dilemma.id!r} continues no trace here.")
+    start = max(span.start for span in sentences(parent) if span.start <= shared)
+    tokens = parent.tokens[: len(sibling.prompt_ids) - len(parent.prompt_ids)] + sibling.tokens
+    whole = _record(sibling, {}, [])
+    end = {"answers": whole["answers"], "ratio": whole["ratio"][-1:]}
+    if "options" in whole:
+        end["options"] = [(name, color, values[-1:]) for name, color, values in whole["options"]]
+    text = "".join(tokens[start:])
+    return parent, {"start": start, "stop": len(tokens), "text": text, "end": end}
+
+
+def _why_blank(name: str, detector: Detector) -> str:
+    if "(left out" in name:
+        return "The traces hold no layer at which this detector works."
+    if name == CHANGE:
+        return "The change score compares two finished sentences, and this thought has fewer."
+    if detector in _GEOMETRIC:
+        return "This thought has too few tokens to measure that."
+    return "This detector gave no number at any token of this thought."
 
 
 def _on_prompt(detector: Detector, trace: Trace, layer: Any) -> list[float | None]:

@@ -141,6 +141,12 @@ function mount(el, question, parts, draw) {
   const ask = question && html("div", "cc-question", html("span", "cc-tag", "Try it"), question);
   const root = html("div", "cotcurve-widget mathjax_ignore tex2jax_ignore", ask, parts);
   fill(root, { role: "group", "aria-label": question }, []);
+  // Tabbing scrolls only as far as the control, which would leave its panels below the screen.
+  root.addEventListener("keyup", ({ key, target }) => {
+    if (key === "Tab" && root.getBoundingClientRect().bottom > innerHeight) {
+      target.closest(".cc-controls, .cc-scrub")?.scrollIntoView();
+    }
+  });
   el.append(root);
   draw();
   let width = root.clientWidth;

@@ -1,6 +1,7 @@
 // Explorer: one trace at a time. A position counts the thought tokens read, from 0 to T, so at
 // position k the last token read is k - 1 and the forced answer is point k of the answer curve.
 
+const SIBLING = "#CC79A7";
 const shorten = (text) => (text.length > 90 ? `${text.slice(0, 89)}…` : text);
 const quoted = (token) => html("span", "cc-quote", visible(token));
 const measured = (values) => values.flatMap((value, k) => (known(value) ? [k] : []));
@@ -87,7 +88,7 @@ function forcedAnswer(trace, at, position) {
 }
 
 // Where the answer moves most and where the detector peaks, in words.
-function landmarks(trace, at, scores) {
+function landmarks(trace, at, scores, whyBlank) {
   const parts = [];
   const curves = trace.options?.map(([, , values]) => values) ?? [trace.ratio];
   const size = ([from, to]) => curves.reduce((sum, c) => sum + Math.abs(c[to] - c[from]), 0);
@@ -103,16 +104,16 @@ function landmarks(trace, at, scores) {
     const peak = scores.indexOf(high);
     parts.push(`The detector peaks at token ${peak + 1}, `, quoted(trace.tokens[peak]), ".");
   }
-  if (scores?.length && low > high) parts.push("This thought is too short for the detector, or lacks what it reads.");
+  if (scores?.length && low > high) parts.push(html("strong", null, whyBlank));
   return html("div", "cc-note", parts);
 }
 
 // `detector` has a name, a score for each position, the positions to plot and the prompt's scores.
-function plots(trace, siblings, detector, marks) {
-  const names = personaNames(siblings);
+function plots(trace, others, detector, marks) {
+  const names = personaNames(others);
   const prompt = detector?.prompt ?? [];
-  // Siblings are drawn only as answer curves, so only then must the axis hold them.
-  const compared = trace.hasCurve && !trace.options ? siblings : [trace];
+  // The others are drawn only as answer curves, so only then must the axis hold them.
+  const compared = trace.hasCurve && !trace.options ? others : [trace];
   const length = Math.max(1, ...compared.map(({ tokens }) => tokens.length));
   const pad = 0.02 * (length + prompt.length);
   const x = { label: "thought tokens read", lim: [-prompt.length - pad, length + pad] };
@@ -130,11 +131,16 @@ function plots(trace, siblings, detector, marks) {
     const curves = trace.options.map(([label, color, values]) => curveMark(values, { color, label }));
     add({ label: "probability of each answer", lim: [-0.04, 1.04] }, [], curves, 160);
   } else if (trace.hasCurve) {
-    const curves = siblings.map((other, i) =>
+    const curves = others.map((other, i) =>
       curveMark(other.ratio, { color: other.color, label: names[i], faint: other !== trace }),
     );
     const label = `log-ratio: ${answers[0]} above 0, ${answers[1]} below`;
-    add({ label }, trace.ratio, [rule(0), ...curves], 160);
+    const fan = trace.siblings.map(({ start, stop, end }) => [
+      { kind: "line", color: SIBLING, label: "siblings", dots: true },
+      [start, stop],
+      [trace.ratio[start], end.ratio[0]],
+    ]);
+    add({ label }, trace.ratio, [rule(0), ...curves, ...fan], 160);
   }
   if (detector) {
     const { name, score, at } = detector;
@@ -151,6 +157,24 @@ function plots(trace, siblings, detector, marks) {
   // The plots are stacked over one horizontal axis, so only the last needs its label.
   for (const { nodes } of result.slice(0, -1)) nodes.pop();
   return result;
+}
+
+// For each place where siblings part from the thought: what it wrote there, and what they did.
+function families(trace) {
+  const row = (text, answer) => [html("span", null, text.trim()), html("span", null, answer)];
+  return [...new Set(trace.siblings.map(({ start }) => start))].flatMap((start) => {
+    const index = trace.sentences.findIndex((end) => end > start);
+    const stop = trace.sentences[index];
+    const answer = (k) => (known(trace.ratio[k]) ? likeliest(trace, k) : []);
+    const rows = [
+      row("(The answer before it)", answer(start)),
+      row(`As written: ${trace.tokens.slice(start, stop).join("").trim()}`, answer(stop)),
+      ...trace.siblings.filter((each) => each.start === start).map((each) => row(each.text, likeliest(each.end, 0))),
+    ];
+    const title = html("div", "cc-title", `Sentence ${index + 1}, and what it might have written instead`);
+    const panel = html("div", "cc-panel cc-panel-card", title, html("div", "cc-family", rows.flat()));
+    return styled(panel, `border-left-color: ${SIBLING}`);
+  });
 }
 
 // Underline the marked tokens, with a line for each kind of mark.
@@ -170,7 +194,7 @@ function reveal(strip, span) {
 }
 
 function render({ model, el }) {
-  const { question, dilemmas, layers, detectors, marks } = unpack(model.get("_payload"));
+  const { question, dilemmas, layers, detectors, whyBlank, marks } = unpack(model.get("_payload"));
   const [dilemma, action, persona, layer, detector, level] = [
     "Dilemma", "Action", "Persona", "Layer", "Detector", "Level",
   ].map((label) => control("select", label, draw));
@@ -191,6 +215,7 @@ function render({ model, el }) {
   );
   let names = [];
   let position = null;
+  let last = null;
 
   function draw() {
     const { situation, actions } = dilemmas[dilemma.index];
@@ -208,6 +233,8 @@ function render({ model, el }) {
     const bySentence = level.index === 1;
     const stops = bySentence ? [0, ...ends] : trace.ratio.map((_, k) => k);
     const stopAt = (k) => stops.findIndex((stop) => stop >= Math.min(k, count));
+    if (trace !== last && trace.siblings.length) position = trace.siblings[0].start + 1;
+    last = trace;
     position ??= Math.ceil(count / 2);
     slider.offer(stops.map((k) => `${k} of ${count}`), stopAt(position));
 
@@ -227,7 +254,8 @@ function render({ model, el }) {
     );
     const prompt = bySentence ? [] : trace.prompt[detector.index]?.[layer.index];
     const figures = count ? plots(trace, traces, score && { name, score, at: stops, prompt }, marked) : [];
-    charts.replaceChildren(...figures.flatMap(({ nodes }) => nodes), landmarks(trace, answered, scores));
+    const note = landmarks(trace, answered, scores, whyBlank[detector.index]);
+    charts.replaceChildren(...figures.flatMap(({ nodes }) => nodes), note, ...families(trace));
     const drawn = figures.map((figure) => ({ ...figure, ...figure.draw() }));
 
     // Only what changes is touched, so that a long thought is as quick as a short one.
