@@ -9,7 +9,7 @@ import pytest
 from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
 
-from cotcurve import CotcurveError
+from cotcurve import CotcurveError, Estimate
 from cotcurve.book import _display, glue, quote, read_glue, say, show, table
 
 AWKWARD = '</SCRIPT> <!-- <b>&amp; $$x$$ "a" -- **b**'
@@ -32,6 +32,15 @@ def test_glued_values_come_back_as_plain_python(outputs, tmp_path):
         glue(name, value)
     (tmp_path / "n.ipynb").write_text(json.dumps({"cells": [{"outputs": outputs}]}))
     expected = {"a": 0.5, "b": 3, "c": "007", "d": AWKWARD, "e": float("-inf")}
+    assert repr(read_glue(tmp_path / "n.ipynb")) == repr(expected)
+
+
+def test_a_glued_estimate_comes_back_as_numbers(outputs, tmp_path):
+    glue("x", Estimate(np.float64(0.123), np.nan, 0.5, 7, np.nan))
+    (tmp_path / "n.ipynb").write_text(
+        json.dumps({"cells": [{"outputs": outputs}]}, allow_nan=False)
+    )
+    expected = {"x": 0.123, "x_low": np.nan, "x_high": 0.5, "x_n": 7}
     assert repr(read_glue(tmp_path / "n.ipynb")) == repr(expected)
 
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tomllib
+from zipfile import ZipFile
 
 import nbformat
 import pytest
@@ -15,7 +16,7 @@ from markdown_it import MarkdownIt
 from packaging.requirements import Requirement
 from toy_book import ROOT, chapter, write_book
 
-from cotcurve.book import _check, check
+from cotcurve.book import _check, check, read_glue
 from cotcurve.book._builder.book import Book, code_cells, tags
 from cotcurve.book._builder.editions import package_address
 from cotcurve.book._builder.markdown import Sources, Translator
@@ -51,6 +52,7 @@ def root(tmp_path):
     pages["reference/far.md"] = f"# Far away\n\n{glossary}\n\n```{{bibliography}}\n```\n"
     write_book(tmp_path, pages)
     (tmp_path / "book" / "references.bib").write_text(BIB)
+    (tmp_path / "book" / "private.csv").write_text("not for students")
     return tmp_path
 
 
@@ -137,7 +139,13 @@ def test_two_editions_and_a_hand_out(cotcurve, root, article, monkeypatch):
         assert "the disk is full" in cotcurve("handout", "class").err
     assert cotcurve("handout", "class").status == 0
     names = sorted(path.name for path in root.glob("class/[!.]*"))
-    assert names == ["01-primer.ipynb", "02-one.ipynb", "03-two.ipynb", "README.md"]
+    (wheel,) = re.findall(r"pip install ../(.*).book.", (root / "class/README.md").read_text())
+    assert names == ["01-primer.ipynb", "02-one.ipynb", "03-two.ipynb", "README.md", wheel]
+    packed = {
+        name.rpartition("_template/")[2] for name in ZipFile(root / "class" / wheel).namelist()
+    }
+    assert {"book/one.py", "cotcurve/_curvature.py", "cotcurve/book/_check.py"} <= packed
+    assert not packed & {"book/private.csv", "book/experiment.py"}
     assert "[a page](01-primer.ipynb)" in text_of(root / "class/02-one.ipynb")
     assert "[A chapter](02-one.ipynb)" in text_of(root / "class/01-primer.ipynb")
     assert "secret" not in (root / "class/02-one.ipynb").read_text()
@@ -147,6 +155,32 @@ def test_two_editions_and_a_hand_out(cotcurve, root, article, monkeypatch):
     assert "secret" not in (root / "class/02-one.ipynb").read_text()
     assert cotcurve("handout", "answers", "--solutions").status == 0
     assert "secret" in text_of(root / "answers/02-one.ipynb")
+
+
+@pytest.mark.slow
+def test_a_run_to_a_file_reads_as_a_notebook_even_outside_any_book(cotcurve, root, monkeypatch):
+    monkeypatch.setattr("cotcurve._cli.book.packaged_root", lambda: root)
+    monkeypatch.setattr("cotcurve._cli.book.find_root", lambda _: None)
+    (root / "class").mkdir()
+    monkeypatch.chdir(root / "class")
+    assert "There is no book" in cotcurve("build").err
+    assert cotcurve("run", "one", "--output", "mine.ipynb").status == 0
+    text = text_of("mine.ipynb")
+    assert "path of 1.2 costs" in text and not re.search(r":::|\{[\w:]+\}`", text)
+    assert "Too small" in text and "check(21" not in text and "double = ..." not in text
+    assert read_glue("mine.ipynb")["size"] == 1.25
+    assert not (root / "_build").exists()
+
+
+def test_a_picture_that_a_chapter_pastes_above_its_code_is_in_the_notebook(root):
+    about = {"scrapbook": {"name": "line"}, "image/png": {"alt": "A [line]"}}
+    figure = nbformat.v4.new_output("display_data", {"image/png": "AAAA"}, metadata=about)
+    ran = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[figure])])
+    sources = Sources(Book(root, root / "_build"), {"book/one": ran})
+    sources.glued["book/one"]["widget"] = "Frames()"
+    translate = Translator(sources, "book/one", {})
+    assert translate("```{glue} line\n```") == "![A &#91;line&#93;](data:image/png;base64,AAAA)"
+    assert "further down" in translate("```{glue} widget\n```")
 
 
 @pytest.mark.slow

@@ -11,12 +11,13 @@ def test_reference_pages_come_from_the_code(cotcurve, article, tmp_path):
         "parameters.md": "# Parameters\n\n<!-- generated: parameters -->\n",
         "command.md": "# Command\n\n<!-- generated: command -->\n",
         "api.md": "# API\n\n<!-- generated: api cotcurve -->\n",
-        "widgets.md": "# Widgets\n\n<!-- generated: api cotcurve.widgets -->\n",
+        "widgets.md": "# Widgets\n\n`cc.speed(path)`, `cc.absent`\n\n"
+        "<!-- generated: api cotcurve.widgets -->\n",
     }
     write_book(tmp_path, pages)
     done = cotcurve("build")
     assert done.status == 0, done.err
-    row = [cell.text for cell in article("parameters").select("td")]
+    row = [cell.text.strip() for cell in article("parameters").select("dt, dd")]
     assert row == ["end: str | None = 'a|**'", "costs $1 or $2, <b>, *x*"]
     assert "cotcurve run" in article("command").text and "--build-dir" in article("command").text
     api = article("api")
@@ -27,3 +28,5 @@ def test_reference_pages_come_from_the_code(cotcurve, article, tmp_path):
     widgets = article("widgets")
     assert "traces: " in widgets.find(id="cotcurve.widgets.Explorer").text
     assert widgets.find(id="cotcurve.widgets.Explorer.save")
+    assert [link["href"] for link in widgets.p.select("a")] == ["api.html#cotcurve.speed"]
+    assert widgets.p.text == "cc.speed(path), cc.absent"

@@ -7,7 +7,7 @@ import pytest
 from toy_book import BUILT
 
 from cotcurve.book._builder.book import code_cells, tags
-from cotcurve.book._builder.editions import hand_out
+from cotcurve.book._builder.handout import hand_out
 from cotcurve.book._check import HINT, PASSED
 
 pytestmark = pytest.mark.slow

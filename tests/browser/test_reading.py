@@ -1,5 +1,7 @@
 """Looking things up in the built book, and finding the way back, at both widths."""
 
+import re
+
 import pytest
 import site_checks as check
 from playwright.sync_api import expect
@@ -19,6 +21,9 @@ each_width = pytest.mark.parametrize("width", [1280, 390])
         ("personas", ["#term-persona", "personas.html"]),
         ("guided_eval", ["api.html#cotcurve.guided_eval"]),
         ("forced answers", ["#term-forced-answer"]),
+        ("cc.curvature", ["api.html#cotcurve.curvature"]),
+        ("logratio", ["#term-log-ratio"]),
+        ("steer", ["#term-steering", "api.html#cotcurve.steer"]),
         ("svd", ["#term-SVD"]),
     ],
 )
@@ -29,6 +34,33 @@ def test_search_from_disk_puts_the_right_place_first(browser, site, query, place
         assert places[0] in found[0]
         assert all(any(place in url for url in found[:6]) for place in places)
         assert check.overflow(page) + errors == []
+
+
+def test_no_excerpt_can_hold_tex(site):
+    entries = (site / "_search" / "book" / "frenet_serret.json").read_text()
+    assert "velocity v at a point" in entries and not re.search(r"\\\\", entries)
+
+
+def test_from_disk_a_notebook_is_saved_and_the_chapter_stays(browser, site):
+    with check.visit(browser, site.as_uri(), "book/s_space.html") as (page, errors):
+        with page.expect_download() as started:
+            page.locator("article").get_by_text("student's notebook").click()
+        name = started.value.suggested_filename
+        assert started.value.path().read_bytes() == (site / "_sources/book" / name).read_bytes()
+        assert name == "s_space-student.ipynb" and page.url.endswith(".html") and errors == []
+
+
+def test_tabbing_to_a_control_brings_its_panels_into_sight(browser, address):
+    with check.visit(browser, address, "book/s_space.html") as (page, _):
+        widget = page.locator(".cotcurve-widget").last
+        widget.get_by_role("slider").first.evaluate("""control => {
+            control.scrollIntoView({block: "end", behavior: "instant"});
+            control.focus({preventScroll: true});
+        }""")
+        expect(widget.locator(".cc-panel-plot")).not_to_be_in_viewport(ratio=0.5)
+        page.keyboard.press("Tab")
+        expect(widget.locator(".cc-panel-plot")).to_be_in_viewport(ratio=1)
+        expect(widget.get_by_role("slider").last).to_be_in_viewport(ratio=1)
 
 
 def test_a_query_stays_text(browser, address):
@@ -70,7 +102,9 @@ def test_on_a_phone_a_tap_enlarges_a_figure_and_the_contents_close(browser, addr
         figure, enlarged = page.locator("article img").first, page.locator(".cotcurve-zoom img")
         figure.tap()
         assert enlarged.bounding_box()["width"] > 1.5 * figure.bounding_box()["width"]
-        page.touchscreen.tap(195, 422)
+        close = page.get_by_role("button", name="Close", exact=True)
+        expect(close).to_be_in_viewport(ratio=1)
+        close.tap()
         expect(enlarged).to_be_hidden()
 
         drawer = page.locator("#pst-secondary-sidebar-modal")

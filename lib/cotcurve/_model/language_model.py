@@ -32,7 +32,8 @@ class LanguageModel:
     Attributes:
         name: The hub name or folder that the model came from.
         revision: Its commit on the hub, if :func:`load_model` took it from there.
-        n_layers: The number of blocks. Layer k is the residual stream after k of them.
+        blocks: The model's blocks, in order, for hooks of your own.
+        n_layers: How many there are. Layer k is the residual stream after k of them.
         hidden_size: The width d of the residual stream.
         default_layer: The layer at 80% of the depth, rounded down.
     """
@@ -54,10 +55,10 @@ class LanguageModel:
         self.model = model
         self.tokenizer = tokenizer
         self.memory_gb = memory_gb
-        blocks, self._norm = blocks_and_norm(model)
+        self.blocks, self._norm = blocks_and_norm(model)
         self.name: str = model.name_or_path or model.config.model_type
         self.revision: str | None = None
-        self.n_layers = len(blocks)
+        self.n_layers = len(self.blocks)
         self.hidden_size: int = model.config.get_text_config().hidden_size
         self.default_layer = max(1, self.n_layers * 4 // 5)
         self._codec = TextCodec(tokenizer)

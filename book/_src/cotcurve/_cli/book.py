@@ -64,7 +64,7 @@ def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
         "handout",
         help="write the chapters as notebooks for a class",
         description="Write the built book's chapters into a folder, as notebooks that link to "
-        "each other, with room for the exercises and no solutions.",
+        "each other, with room for the exercises and no solutions, and the package to install.",
     )
     handout.add_argument("folder", type=Path, metavar="DIR", help="where the notebooks go")
     handout.add_argument("--solutions", action="store_true", help="write the full edition instead")
@@ -116,9 +116,9 @@ def _add_places(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--book",
         type=Path,
-        default=Path(),
         metavar="DIR",
-        help="the folder with _toc.yml (default: the current folder, or the nearest above it)",
+        help="the folder with _toc.yml (default: the current folder, or the nearest above it; for "
+        "run, failing those, the installed book)",
     )
     parser.add_argument(
         "--build-dir",
@@ -134,16 +134,17 @@ def _open(arguments: argparse.Namespace) -> "Book":
             f"The book's tools are not installed (missing: {', '.join(missing)}). Install cotcurve "
             'with its book extra; in a checkout that is: pip install ".[book]"'
         )
-    start = arguments.book.expanduser().resolve()
-    root = find_root(start) if start.is_dir() else None
-    if root is None:
+    start = (arguments.book or Path()).expanduser().resolve()
+    home = find_root(start) if start.is_dir() else None
+    if home is None and (arguments.book or arguments.func is not _run):
         raise CotcurveError(
             f"There is no book in {start} (no _toc.yml). Go to one, name it with --book, "
             "or make one with 'cotcurve init DIR'."
         )
     from ..book._builder.book import Book
 
-    return Book(root, (arguments.build_dir or root / "_build").expanduser().resolve())
+    build = arguments.build_dir or (home or start) / "_build"
+    return Book(home or packaged_root(), build.expanduser().resolve())
 
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -170,7 +171,7 @@ def _run(arguments: argparse.Namespace) -> None:
 def _handout(arguments: argparse.Namespace) -> None:
     book = _open(arguments)
     folder = arguments.folder.expanduser()
-    from ..book._builder.editions import hand_out
+    from ..book._builder.handout import hand_out
 
     hand_out(book, folder, solutions=arguments.solutions)
     print(f"Wrote the notebooks. Open them with: jupyter lab {shlex.quote(str(folder))}")

@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,39 +88,55 @@ def glue(name: str, value: object) -> None:
 
     Args:
         name: The key, unique in its chapter.
-        value: A number, which the role can format, or a widget, which the ``glue`` directive pastes
-            on any page. Anything else is kept as its ``str``.
+        value: A number, which the role can format, an estimate, or a widget, which the ``glue``
+            directive pastes on any page. Anything else is kept as its ``str``.
     """
+    record: dict[str, Any] = {"scrapbook": {"name": name, "mime_prefix": HIDDEN}}
+    if isinstance(value, Estimate):  # as text, since JSON has no NaN
+        record["estimate"] = f"{value.value} {value.low} {value.high} {value.n}"
     data = {HIDDEN + "text/html": fragment(value)} if isinstance(value, Widget) else {}
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         value = value.item()
     if not isinstance(value, int | float):
         value = str(value)
-    record = {"scrapbook": {"name": name, "mime_prefix": HIDDEN}}
     display(data | {HIDDEN + "text/plain": repr(value)}, raw=True, metadata=record)
 
 
 def read_glue(notebook: str | os.PathLike[str]) -> dict[str, Any]:
     """Return the values that an executed notebook glued, by name, to gather a sweep.
 
+    An estimate named ``x`` gives four numbers: ``x``, ``x_low``, ``x_high`` and ``x_n``.
+
     Args:
         notebook: A file written by ``cotcurve run --output``.
     """
     try:
-        return glued_values(json.loads(Path(notebook).read_text(encoding="utf-8")))
+        executed = json.loads(Path(notebook).read_text(encoding="utf-8"))
+        values = glued_values(executed)
+        for name, output in _glued(executed):
+            if estimate := output["metadata"].get("estimate"):
+                value, low, high, n = map(float, estimate.split())
+                values |= {name: value, f"{name}_low": low, f"{name}_high": high}
+                values[f"{name}_n"] = int(n)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CotcurveError(f"{notebook}: cannot read it as a notebook ({error}).") from None
+    return values
 
 
 def glued_values(notebook: dict[str, Any]) -> dict[str, Any]:
-    """Return the numbers and texts glued in a notebook's outputs."""
+    """Return the numbers and texts that a notebook's prose can paste."""
     values = {}
+    for name, output in _glued(notebook):
+        text = "".join(output["data"][HIDDEN + "text/plain"])
+        values[name] = float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
+    return values
+
+
+def _glued(notebook: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for cell in notebook["cells"]:
         for output in cell.get("outputs", []):
-            if text := "".join(output.get("data", {}).get(HIDDEN + "text/plain", "")):
-                value = float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
-                values[output["metadata"]["scrapbook"]["name"]] = value
-    return values
+            if HIDDEN + "text/plain" in output.get("data", {}):
+                yield output["metadata"]["scrapbook"]["name"], output
 
 
 def show(fig: Figure, alt: str, name: str | None = None) -> None:

@@ -66,11 +66,17 @@ def content_digest(path: Path, skip: Collection[Path] = ()) -> str:
         if status.st_size > _LARGEST_FILE_READ:
             return digest([status.st_size, status.st_mtime_ns])
         return hashlib.sha256(path.read_bytes()).hexdigest()
+    files = content_files(path, skip)
+    return digest([(str(file.relative_to(path)), content_digest(file)) for file in files])
+
+
+def content_files(top: Path, skip: Collection[Path] = ()) -> list[Path]:
+    """The files under a folder, but for hidden ones and those that a build made."""
     found = []
-    for folder, folders, files in os.walk(path):
+    for folder, folders, files in os.walk(top):
         folders[:] = [name for name in folders if _counts(name) and Path(folder, name) not in skip]
         found += [Path(folder, name) for name in files if _counts(name)]
-    return digest([(str(file.relative_to(path)), content_digest(file)) for file in sorted(found)])
+    return sorted(found)
 
 
 def _counts(name: str) -> bool:

@@ -5,6 +5,8 @@ Sphinx reads each chapter from its real source file, and this hands it the execu
 
 import base64
 import hashlib
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import nbformat
 from docutils import nodes
 from myst_nb.ext.glue.utils import PendingGlueReference
 from myst_nb.sphinx_ import NbMetadataCollector
+from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
@@ -49,6 +52,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("build-finished", lookup.gather)
     app.connect("autodoc-process-signature", reference.shorten_signature)
     app.add_transform(_KeepPastedText)
+    app.add_transform(_LinkToApi)
     # Ahead of the theme's scripts, which read the settings in it.
     app.add_js_file("cotcurve.js", priority=100)
     app.add_js_file("terms.js")
@@ -115,7 +119,10 @@ class _Site:
         for text, ending in {"Student's notebook": "-student", "With solutions": ""}.items():
             name = f"_sources/{docname}{ending}.ipynb"
             notebook, _ = editions.edition(self.sources, docname, addresses, solutions=not ending)
-            write_whole(Path(app.outdir, name), nbformat.writes(notebook).encode())
+            content = nbformat.writes(notebook)
+            script = f"cotcurve_save({json.dumps(Path(name).name)}, {json.dumps(content)});\n"
+            write_whole(Path(app.outdir, name), content.encode())
+            write_whole(Path(app.outdir, f"{name}.js"), script.encode())  # see reading.js
             links.append(_button(text, context["pathto"](name, 1), "code", f"notebook{ending}"))
         buttons = context.get("header_buttons", [])
         for group in (each for each in buttons if each.get("label") == "download-buttons"):
@@ -163,3 +170,16 @@ class _KeepPastedText(SphinxTransform):
         for node in self.document.findall(nodes.inline):
             if "pasted-text" in node["classes"]:
                 node["support_smartquotes"] = False
+
+
+class _LinkToApi(SphinxTransform):
+    """Link a name such as ``cc.curvature`` in prose to its entry, if the book has one."""
+
+    default_priority = 700
+
+    def apply(self, **kwargs: Any) -> None:
+        for node in list(self.document.findall(nodes.literal)):
+            name = re.match(r"cc\.([\w.]+)", node.astext())
+            if name and isinstance(node.parent, nodes.paragraph):
+                target = {"refdomain": "py", "reftype": "obj", "reftarget": f"cotcurve.{name[1]}"}
+                node.replace_self(pending_xref("", node.deepcopy(), **target))

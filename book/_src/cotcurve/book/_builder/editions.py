@@ -2,17 +2,12 @@
 
 import itertools
 import json
-import posixpath
 from collections.abc import Iterator, Mapping
 from importlib import metadata
-from pathlib import Path
 
-import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from ..._errors import CotcurveError
-from ..._ours import OurFiles
 from .._display import HIDDEN
 from .book import KERNEL, Book, tags
 from .markdown import Sources, Translator
@@ -20,7 +15,8 @@ from .pages import WIDGET_VIEW, WORKING, with_results
 
 _NOTE = (
     "*Run all cells to bring the widgets to life. Numbers in the prose are from the book's own "
-    "run, and the cells compute yours. You need cotcurve, installed with its `book` extra.*"
+    "run, and the cells compute yours. You need cotcurve: follow the hand-out's README, or run* "
+    '`pip install ".[book]"` *in a copy of its repository.*'
 )
 _INSTALL = """\
 # Installs cotcurve where it is missing, as on Colab.
@@ -28,23 +24,6 @@ from importlib.util import find_spec
 
 if find_spec("cotcurve") is None:
     %pip install --quiet "cotcurve[book] @ {}\""""
-_README = """\
-# Notebooks
-
-Read them in order:
-
-{contents}
-
-You need Python 3.11 or newer and 8 GB of memory. In this folder, run:
-
-```bash
-python3 -m venv .venv && source .venv/bin/activate
-pip install "cotcurve[book] @ {source}"
-jupyter lab
-```
-{where}
-The first notebook that needs a model downloads it.
-"""
 
 
 def edition(
@@ -92,32 +71,16 @@ def on_the_web(book: Book) -> dict[str, str]:
     return {name: f"{book.address}/{name}.html" for name in book.docnames if book.address}
 
 
-def hand_out(book: Book, folder: Path, *, solutions: bool) -> None:
-    """Write every chapter, and the pages beside them that they mention, into a folder."""
-    sources = Sources(book, {name: book.executed(each) for name, each in book.chapters.items()})
-    if unrun := [book.chapters[name].name for name, ran in sources.executed.items() if not ran]:
-        raise CotcurveError(
-            f"These chapters have no results yet: {', '.join(unrun)}. Run 'cotcurve build' first."
-        )
-    wanted = set(book.chapters)
-    for name in book.chapters:
-        mentioned = edition(sources, name, {}, solutions=solutions)[1] & set(sources.prose)
-        wanted |= {page for page in mentioned if posixpath.dirname(page) == posixpath.dirname(name)}
-    names = [name for name in book.docnames[1:] if name in wanted]  # the first gives the answer
-    files = {name: f"{i:02}-{Path(name).name}.ipynb" for i, name in enumerate(names, start=1)}
-    texts = {
-        file: nbformat.writes(
-            edition(sources, name, on_the_web(book) | files, solutions=solutions)[0]
-        )
-        for name, file in files.items()
-    }
-    source = package_address(book)
-    texts["README.md"] = _README.format(
-        contents="\n".join(f"1. [{sources.title(name)}]({file})" for name, file in files.items()),
-        source=source or "git+file://localhost/path/to/checkout",
-        where="" if source else "\nThe path is that of a copy of cotcurve's repository.\n",
-    )
-    OurFiles(folder).write({file: text.encode() for file, text in texts.items()})
+def as_run(book: Book, docname: str, executed: NotebookNode) -> None:
+    """Make an executed chapter readable in Jupyter, with the numbers of that run in its prose."""
+    translate = Translator(Sources(book, {docname: executed}), docname, on_the_web(book))
+    unshown = {"attempt", "mistake"}
+    executed.cells = [cell for cell in executed.cells if not unshown & set(tags(cell))]
+    for cell in executed.cells:
+        if cell.cell_type == "markdown":
+            cell.source = translate(cell.source)
+    if appendix := translate.appendix():
+        executed.cells.append(new_markdown_cell(appendix))
 
 
 def _for_reader(cells: list[NotebookNode], solutions: bool) -> Iterator[NotebookNode]:

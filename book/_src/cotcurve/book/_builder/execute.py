@@ -26,6 +26,7 @@ from ..._files import write_whole, writing
 from ..._ours import OurFiles, write_output
 from .._folders import BOOK_VARIABLE, BUILD_VARIABLE, SIDES, content_digest
 from .book import Book, Chapter, code_cells, tags
+from .editions import as_run
 
 _MAX_NOTES = 5
 # A last cell, which is not kept. It leaves lazy modules unloaded.
@@ -72,10 +73,13 @@ class Execution:
             "helpers": {self.book.relative(path): content_digest(path) for path in helpers},
             "edited_meanwhile": any(began < path.stat().st_mtime < time.time() for path in helpers),
         }
-        is_cache = self.output == self.book.stored_at(self.chapter)
-        write = write_whole if is_cache else write_output
-        write(self.output, nbformat.writes(notebook).encode())
-        return _warnings(self.chapter, notebook)
+        warnings = _warnings(self.chapter, notebook)
+        if self.output == self.book.stored_at(self.chapter):
+            write_whole(self.output, nbformat.writes(notebook).encode())
+        else:
+            as_run(self.book, self.chapter.docname, notebook)
+            write_output(self.output, nbformat.writes(notebook).encode())
+        return warnings
 
     def kill(self) -> None:
         """End the kernel and what it started, which makes :meth:`run` raise."""

@@ -23,13 +23,12 @@ def note_page(
     if doctree is None:
         return
     page = app.env.titles[docname].astext()
-    listed = getattr(app.config.external_site_map.get(docname), "title", None)
     entries: list[dict[str, Any]] = [
         {"url": f"{docname}.html#{anchor}", "page": page, "title": title, "text": text}
         for anchor, title, text in _entries(BeautifulSoup(context["body"], "html.parser"))
     ]
-    if entries:  # the last is the page's opening, which is found by the sidebar's words
-        entries[-1] |= {"title": listed or page, "opens": True}
+    if entries:
+        entries[-1]["opens"] = True
     path = Path(app.outdir, "_search", f"{docname}.json")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(entries[::-1]))
@@ -51,6 +50,9 @@ def _entries(soup: BeautifulSoup) -> Iterator[tuple[str, str, str]]:
     """Yield each anchor, title and text, from the last. A part's text is not its parent's too."""
     for node in soup.select(_UNREAD):
         node.extract()
+    for formula in soup.select(".math"):
+        tex = formula.get_text().strip().removeprefix(r"\(").removesuffix(r"\)")
+        formula.replace_with("…" if set(tex) & set("\\_^{") else tex)
     for head in reversed(soup.select(_ENTRIES)):
         name = head.select_one(".sig-name") or head
         anchor = head if head.get("id") else head.find_parent(id=True)

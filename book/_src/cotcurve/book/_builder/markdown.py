@@ -13,7 +13,7 @@ from pybtex.database import Entry, parse_file
 
 from ..._reading import read_text
 from .._display import glued_values
-from .book import Book
+from .book import Book, code_cells
 
 _ROLE = re.compile(r"\{([\w:-]+)\}`([^`<]*?)\s*(?:<([^`>]*)>)?`")
 _DIRECTIVE = re.compile(
@@ -98,7 +98,7 @@ class Translator:
     def _directive(self, found: re.Match[str]) -> str:
         _, kind, argument, options, body = found.groups()
         if kind.startswith("glue"):
-            return ""
+            return self._figure(argument)
         if kind in ("figure", "image"):
             alt = "".join(re.findall(r":alt: *(.*)", options))
             return f"![{alt}]({argument})\n\n{body.strip()}"
@@ -107,6 +107,21 @@ class Translator:
             return f"**{title}**\n\n<details><summary>Show</summary>\n\n{body}\n</details>"
         text = f"**{title}**\n\n{body if title == argument else argument + body}".strip()
         return indent(text, "> ", lambda _: True)
+
+    def _figure(self, name: str) -> str:
+        """A picture that this chapter makes further on, and pastes here."""
+        ran = self.sources.executed.get(self.docname)
+        for output in (
+            output for cell in (code_cells(ran) if ran else []) for output in cell.outputs
+        ):
+            about = output.get("metadata", {})
+            if about.get("scrapbook", {}).get("name") == name and "image/png" in about:
+                picture = f"data:image/png;base64,{output.data['image/png'].strip()}"
+                return f"![{_plain(about['image/png']['alt'])}]({picture})"
+        is_own_widget = name in self.sources.glued.get(self.docname, {})
+        return (
+            "*The widget for this appears further down, where it is made.*" if is_own_widget else ""
+        )
 
     def _image(self, found: re.Match[str]) -> str:
         path = self.sources.book.root / self._resolve(found[2])
@@ -140,10 +155,7 @@ class Translator:
         value = self.sources.glued.get(docname, {}).get(name)
         if value is None:
             return "…"
-        if not isinstance(value, str):
-            return format(value, spec)
-        # Jupyter looks for mathematics before it reads Markdown's escapes, but not after entities.
-        return _MARKUP.sub(lambda m: f"&#{ord(m[0])};", re.sub(r"\s+", " ", value))
+        return _plain(value) if isinstance(value, str) else format(value, spec)
 
     def _page(self, target: str, text: str) -> str:
         docname = self._resolve(target)
@@ -167,3 +179,8 @@ class Translator:
 
     def _resolve(self, target: str) -> str:
         return posixpath.normpath(posixpath.join("/", self.docname, "..", target)).lstrip("/")
+
+
+def _plain(text: str) -> str:
+    """Jupyter looks for mathematics before it reads Markdown's escapes, but not after entities."""
+    return _MARKUP.sub(lambda m: f"&#{ord(m[0])};", re.sub(r"\s+", " ", text))

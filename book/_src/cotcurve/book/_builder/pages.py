@@ -39,7 +39,8 @@ def with_results(chapter: Chapter, executed: NotebookNode | None) -> NotebookNod
 def page(chapter: Chapter, executed: NotebookNode | None) -> NotebookNode:
     """Return the chapter as the site shows it."""
     notebook = with_results(chapter, executed)
-    outputs = (output for cell in code_cells(notebook) for output in cell.outputs)
+    shown = (cell for cell in code_cells(notebook) if "remove-output" not in tags(cell))
+    outputs = (output for cell in shown for output in cell.outputs)
     if executed is None:
         _mark_not_run(notebook, chapter.name)
     elif any(WIDGET_VIEW in output.get("data", {}) for output in outputs):

@@ -74,16 +74,15 @@ def _api(package: str) -> str:
 
 
 def parameters(book: Book) -> str:
-    """Return a table of each chapter's parameters, in Markdown."""
+    """Return a list of each chapter's parameters, in Markdown."""
     sections = []
     for chapter in book.chapters.values():
         sections += [f"## {chapter.name}", f"{{doc}}`/{chapter.docname}`"]
         try:
-            rows = ["| name, type and default | meaning |", "| --- | --- |"]
             for p in chapter.parameters.values():
-                declaration = f"{p.name}: {p.annotation} = {p.default!r}".replace("|", r"\|")
-                rows.append(f"| `` {declaration} `` | {_text(p.help)} |")
-            sections.append("\n".join(rows))
+                sections.append(
+                    f"`` {p.name}: {p.annotation} = {p.default!r} ``\n: {_text(p.help)}"
+                )
         except CotcurveError as error:  # one broken chapter must not stop `run` of another
             sections.append(_text(str(error)))
     return "\n\n".join(sections)

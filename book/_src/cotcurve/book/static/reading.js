@@ -39,8 +39,19 @@ document.addEventListener("DOMContentLoaded", () => {
   zoom.addEventListener("click", () => zoom.close());
   for (const image of document.querySelectorAll("article img:not(a img)")) {
     image.addEventListener("click", () => {
-      zoom.replaceChildren(create("img", { src: image.src, alt: image.alt }));
+      zoom.replaceChildren(create("button", { textContent: "Close" }), create("img", { src: image.src, alt: image.alt }));
       zoom.showModal();
+    });
+  }
+
+  // From file://, a browser shows a notebook as text and cannot fetch it. So a script holds a copy.
+  window.cotcurve_save = (download, content) =>
+    create("a", { download, href: URL.createObjectURL(new Blob([content])) }).click();
+  for (const link of document.querySelectorAll("a[href$='.ipynb']")) {
+    if (link.protocol !== "file:") continue;
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      document.head.append(create("script", { src: `${link.href}.js` }));
     });
   }
 

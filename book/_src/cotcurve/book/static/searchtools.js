@@ -7,7 +7,7 @@ window.Search = { setIndex() {} }; // every page loads Sphinx's index, which cal
   const GREEK = { κ: "kappa", τ: "tau", θ: "theta" };
   const WORD = /[\p{L}\p{N}]+/gu;
   const singular = (word) => word.replace(/(?<=..)ies$/, "y").replace(/(?<=ss|x|ch|sh)es$|(?<=..[^s])s$/, "");
-  const stem = (word) => GREEK[word] ?? singular(word.toLowerCase());
+  const stem = (word) => GREEK[word] ?? singular(word.toLowerCase()).replace(/(?<=.{4})ing$/, "");
   const words = (text) => (text.match(WORD) ?? []).map(stem);
   const count = (all, some) => all.filter((_, i) => some.every((word, j) => all[i + j] === word)).length;
 
@@ -15,6 +15,8 @@ window.Search = { setIndex() {} }; // every page loads Sphinx's index, which cal
   // Flags and names from the code lead only if the query is spelt like one.
   function score({ url, title, text, opens }, query, asked) {
     const [head, body] = [words(title), words(text)];
+    if (url.endsWith(asked.replace(/^(cc|cotcurve)\./, "#cotcurve.")) && asked.includes(".")) return 100;
+    if (head.length > 1 && head.join("") === query[0]) query = head; // as in "logratio"
     if (!query.every((word) => head.includes(word) || body.includes(word))) return 0;
     const uses = count(body, query);
     const named = count(head, query) ? 2 + (8 * query.length) / head.length : 0;
