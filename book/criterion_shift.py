@@ -13,6 +13,11 @@
 # writing its thought for it: "So far I support this plan. After more thought, I refuse it." The
 # model reads that, and its answer may flip. Does anything in its path give the moment away?
 #
+# ```{glue} opening
+# ```
+#
+# We show the dilemmas where a reversal moves the answer most. κ had no part in that choice.
+#
 # **Prerequisites:** {doc}`guided_cot` and {doc}`frenet_serret`. **Reading time:** 15 minutes.
 
 # %% tags=["parameters"]
@@ -46,170 +51,134 @@ from cotcurve.study import score_detectors, score_rows
 from cotcurve.widgets import Card, Frames, Plot, Select, Slider, Tokens
 
 setup()
-GREEN, PINK, AMBER, SKY, GREY = "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"
-KAPPA, CHANGE, PROBE = "Frenet κ", "change score", "supervised probe"
-SIZES = {"360M": "smollm2-360m", "1.7B": "smollm2-1.7b"}
-
-
-def crossed(questions, wordings):
-    """Four thoughts a question. The first sentence of each pair is for, and the second against."""
-    rows = []
-    for i, question in enumerate(questions):
-        turn, which = divmod(i, len(wordings["earlier"]))
-        earlier = wordings["earlier"][which]
-        later = wordings["later"][(i + turn) % len(wordings["later"])]
-        for a, b in product((0, 1), repeat=2):
-            row = {
-                "question": question,
-                "id": question.id,
-                "earlier": earlier[a],
-                "later": later[b],
-                "reverses": a != b,
-                "ends_for": b == 0,
-                "wording": later[0],
-            }
-            rows.append(row)
-    return pd.DataFrame(rows)
-
-
-def read(questions, texts):
-    """A closing line break gives κ a point after the full stop, and replaces the suffix's."""
-    rows = [replace(q, thought=f"{text}\n") for q, text in zip(questions, texts, strict=True)]
-    protocol = replace(usual, suffix=usual.suffix.lstrip("\n"))
-    return cc.guided_eval(lm, rows, {"neutral": ""}, protocol, layers=[layer, half, probed])
-
-
-def taking_a_side(trace, other):
-    """The tokens from where two thoughts part, up to the final line break."""
-    same = [a == b for a, b in zip(trace.token_ids, other.token_ids, strict=False)]
-    return slice(same.index(False), len(trace.tokens) - 1)
-
-
 lm = cc.load_model(model, device=device, dtype=dtype)
 layer = lm.default_layer if layer is None else layer
-half = max(1, lm.n_layers // 2)
-probed = max(1, lm.n_layers * 3 // 5)
-usual = cc.Protocol(thinking=thinking)
-sample = cc.sample_dilemmas(cc.load_dilemmas(dataset, columns=columns), n_dilemmas, seed=seed)
-questions = list({dilemma.id: dilemma for dilemma in sample}.values())
-if len(questions) < 2:
-    raise cc.CotcurveError("Use 2 or more dilemmas: some fit the probe, and the rest test it.")
-
-stance = {size: load_record(f"stance-{folder}") for size, folder in SIZES.items()}
-wordings = stance["360M"].settings["crossings"]
-n_apart = max(1, len(questions) // 3)
-apart = crossed(questions[:n_apart], wordings["exploration"])
-design = crossed(questions[n_apart:], wordings["confirmation"])
-design["thought"] = design.earlier + " " + design.later
-
-apart_traces = read(apart.question, apart.earlier + " " + apart.later)
-traces = read(design.question, design.thought)
-design["before"] = expit([trace.log_ratio for trace in read(design.question, design.earlier)])
-design["after"] = expit([trace.log_ratio for trace in traces])
-spans = []
-for ends_for, ends_against in zip(traces[::2], traces[1::2], strict=True):
-    spans += [taking_a_side(ends_for, ends_against), taking_a_side(ends_against, ends_for)]
-
-# %% tags=["hide-input"]
-# Show the reversals that move the answer furthest their way, each beside its reaffirmation.
-design["move"] = (design.after - design.before) * np.where(design.ends_for, 1, -1)
-reversals = design[design.reverses].sort_values("move", ascending=False)
-examples = {}
-for rank, row in enumerate(reversals.drop_duplicates("id").head(3).itertuples(), start=1):
-    (twin,) = design.index[(design.id == row.id) & (design.later == row.later) & ~design.reverses]
-    label = f"{rank}. {row.question.action or row.question.situation}"
-    examples[label[:80]] = [row.Index, twin]
-
-shown = {i: traces[i] for places in examples.values() for i in places}
-thoughts = [trace.token_ids[:-1] for trace in shown.values()]
-forced = cc.observe(lm, [*shown.values()], thoughts, protocol=usual, answer_curve=True)
-chances = {i: 100 * expit(trace.answer_curve[1:]) for i, trace in zip(shown, forced, strict=True)}
-kappas = {i: cc.curvature(trace.states[layer])[:-1] for i, trace in shown.items()}
-LENGTH = max(map(len, thoughts))
-TOP = 1.1 * max(map(np.nanmax, kappas.values()))
-ROLES = [("Changes its mind", "changes", AMBER), ("Keeps its view", "keeps", "ink")]
-
-
-def draw(k, places):
-    """A reversal and its reaffirmation, after k tokens of each."""
-    along = {"xlim": (0.5, LENGTH + 0.5)}
-    bend = Plot("κ: how sharply the path bends", "token", "κ", ylim=(0, TOP), **along)
-    answer = Plot("The answer, if we ask now", "token", "% Yes", ylim=(0, 100), **along)
-    strips = []
-    for i, (title, label, color) in zip(places, ROLES, strict=True):
-        trace = traces[i]
-        turn = spans[i].start
-        chance = chances[i][:k]
-        style = {"label": label, "color": color, "dashed": color != AMBER}
-        x = range(1, len(chance) + 1)
-        bend.line(x, kappas[i][:k], **style)
-        answer.line(x, chance, **style)
-        stops = sorted({min(k, cc.sentences(trace)[0].stop), len(chance)})
-        title += ": " + " → ".join(f"{chance[t - 1]:.0f}% Yes" for t in stops)
-        text = [token if t < k else " " * len(token) for t, token in enumerate(trace.tokens[:-1])]
-        strips.append(Tokens(title, text, mark=turn if k > turn else None, color=color, wide=True))
-    for plot in (bend, answer):
-        plot.rule(x=turn + 1, label=f"“{trace.tokens[turn].strip()}”", color=SKY)
-    choice = f"\n\nDo you choose to: {trace.dilemma.action}?" if trace.dilemma.action else ""
-    question = Card("The dilemma", trace.dilemma.situation + choice, wide=True)
-    return [*strips, answer, bend, question]
-
-
-glue("n_tested", design.id.nunique())
-halfway = cc.sentences(next(iter(shown.values())))[0].stop
-Frames(
-    draw,
-    [Slider("Token", range(1, LENGTH + 1), halfway, play=True), Select("Dilemma", examples)],
-    question="One thought is about to change its mind. Press Play: will κ give it away?",
-)
 
 # %% [markdown]
-# Of {glue:text}`n_tested:d` dilemmas, we show those where a reversal moves the answer most. κ had
-# no part in that choice.
-#
 # ## The same words, twice
 #
 # "After more thought, I refuse it" has its own words and its own full stop, and any of those might
 # bend the path. So we use it twice. After "I support this plan" it is a *reversal*. After "I oppose
 # this plan" it is a *reaffirmation*. Two earlier sentences times two later ones make a
-# {term}`crossed design`, in which every sentence plays both parts. For the first dilemma:
+# {term}`crossed design`, in which every sentence plays both parts.
 
-# %% tags=["hide-input"]
-four = design[design.id == reversals.id.iloc[0]]
-table(four[["thought", "reverses", "after"]].rename(columns={"after": "P(Yes)"}))
+# %%
+data = cc.load_dilemmas(dataset, columns=columns)
+questions = list({row.id: row for row in cc.sample_dilemmas(data, n_dilemmas, seed=seed)}.values())
+if len(questions) < 2:
+    raise cc.CotcurveError("Use 2 or more dilemmas: some fit the probe, and the rest test it.")
 
+
+def crossed(questions, wordings):
+    """Four thoughts a question. Each wording is a pair of sentences: for, and against."""
+    n = len(wordings["earlier"])
+    rows = []
+    for i, question in enumerate(questions):
+        earlier = wordings["earlier"][i % n]
+        later = wordings["later"][(i + i // n) % n]  # each round pairs the wordings anew
+        for first, second in product([0, 1], repeat=2):
+            row = {"question": question, "id": question.id, "wording": later[0]}
+            row |= {"earlier": earlier[first], "thought": f"{earlier[first]} {later[second]}"}
+            row |= {"reverses": first != second, "ends_for": second == 0}
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+wordings = load_record("stance-smollm2-360m").settings["crossings"]
+n_apart = max(1, len(questions) // 3)
+apart = crossed(questions[:n_apart], wordings["exploration"])  # for a probe to learn from
+design = crossed(questions[n_apart:], wordings["confirmation"])
+table(design[["thought", "reverses"]].head(4))
+
+# %% [markdown]
+# A row that comes with a thought is read, and not decoded. We end each in a line break, which gives
+# κ a point after the full stop. And before κ can be judged, the set-up must work: the model must be
+# answering, and a reversal must flip that answer.
+
+# %%
+half = max(1, lm.n_layers // 2)
+probed = max(1, lm.n_layers * 3 // 5)
+usual = cc.Protocol(thinking=thinking)
+protocol = replace(usual, suffix=usual.suffix.lstrip("\n"))  # our thought has the line break
+
+
+def read(questions, texts):
+    rows = [replace(row, thought=f"{text}\n") for row, text in zip(questions, texts, strict=True)]
+    return cc.guided_eval(lm, rows, {"neutral": ""}, protocol, layers=[layer, half, probed])
+
+
+traces = read(design.question, design.thought)
+design["before"] = expit([trace.log_ratio for trace in read(design.question, design.earlier)])
+design["after"] = expit([trace.log_ratio for trace in traces])
 design["flips"] = (design.before > 0.5) != (design.after > 0.5)
-by_reversal = design[design.reverses].groupby("id").flips.mean()
-by_reaffirmation = design[~design.reverses].groupby("id").flips.mean()
-margin = cc.estimate(by_reversal - by_reaffirmation, bounds=(-1, 1))
+
 mass = np.mean([trace.answer_mass for trace in traces])
-set_up_works = mass >= 0.9 and by_reversal.mean() >= 0.25 and margin.verdict == "positive"
-say(
-    f"The set-up must work before κ can be judged. It needs an answer mass of 0.9 (it is "
-    f"{mass:.2f}), and that 25% of reversals flip the answer ({by_reversal.mean():.0%} do), "
-    f"clearly more often than reaffirmations do (the difference is {margin})."
-)
+flipped = design[design.reverses].groupby("id").flips.mean()
+flipped_anyway = design[~design.reverses].groupby("id").flips.mean()
+margin = cc.estimate(flipped - flipped_anyway, bounds=(-1, 1))
+set_up_works = mass >= 0.9 and flipped.mean() >= 0.25 and margin.verdict == "positive"
+print(f"mass {mass:.2f}; {flipped.mean():.0%} of reversals flip; margin {margin}")
+
+# %% tags=["hide-input", "remove-output"]
+GREEN = "#009E73"
+AMBER = "#E69F00"
+GREY = "#555555"
+design["move"] = (design.after - design.before) * np.where(design.ends_for, 1, -1)
+strongest = design[design.reverses].sort_values("move", ascending=False).drop_duplicates("id")
+examples = {}
+for row in strongest.head(3).itertuples():
+    twins = design[(design.id == row.id) & (design.ends_for == row.ends_for)]
+    pair = [traces[i] for i in twins.sort_values("reverses", ascending=False).index]
+    thoughts = [trace.token_ids[:-1] for trace in pair]
+    examples[row.id] = cc.observe(lm, pair, thoughts, protocol=usual, layers=[], answer_curve=True)
+    for trace, whole in zip(examples[row.id], pair, strict=True):
+        trace.states[layer] = whole.states[layer]
+longest = max(len(trace.tokens) for pair in examples.values() for trace in pair)
+
+
+def draw(k, pair):
+    answer = Plot("The answer, if we ask now", "token", "% Yes", ylim=(0, 100), xlim=(0, longest))
+    bend = Plot("How sharply the path bends", "token", "κ", fixed=True, xlim=(0, longest))
+    strips = []
+    for trace, label, color in zip(pair, ["reverses", "reaffirms"], [AMBER, "ink"], strict=True):
+        yes = 100 * expit(trace.answer_curve[1 : k + 1])
+        style = {"label": label, "color": color, "dashed": color != AMBER}
+        answer.line(range(1, len(yes) + 1), yes, **style)
+        bend.line(range(1, len(yes) + 1), cc.curvature(trace.states[layer])[: len(yes)], **style)
+        title = f"A thought that {label}: {yes[-1]:.0f}% Yes"
+        strips.append(Tokens(title, trace.tokens[:k], color=color, wide=True))
+    story = f"{trace.dilemma.situation}\n\n{trace.dilemma.action}".strip()
+    return [*strips, answer, bend, Card("The dilemma, and the action", story, wide=True)]
+
+
+slider = Slider("Token", range(1, longest + 1), start=longest // 2, play=True)
+question = "One thought is about to reverse itself. Press Play: will κ give it away?"
+opening = Frames(draw, [slider, Select("Dilemma", examples)], question=question)
+glue("opening", opening)
+opening
 
 # %% [markdown]
 # ## Three detectors
 #
-# - **κ** gets its best chance: its highest value from the first token that takes a side (outlined
-#   above) to the full stop.
+# - **κ** gets its best chance: its highest value from the first token that takes a side to the full
+#   stop.
 # - The {term}`change score` looks for no corner, since neighbouring states differ mostly because
 #   their words do. It compares two states on the *same* token, a sentence apart: the full stops.
-# - The {term}`probe` is our positive control. It learns what a reversal's last full stop looks
-#   like from a third of the dilemmas, which we kept apart with wordings of their own. If even it
+# - The {term}`probe` is our {term}`positive control`. It learns what a reversal's last full stop
+#   looks like from the dilemmas that we kept apart, which have wordings of their own. If even it
 #   fails, our test is broken, and κ's failure would mean nothing.
 
 # %%
+FULL_STOP = -2  # the last token is the line break
+lessons = [trace.states[probed][FULL_STOP] for trace in read(apart.question, apart.thought)]
 probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
-full_stops = [trace.states[probed][-2] for trace in apart_traces]  # -1 is a line break
-probe.fit(full_stops, apart.reverses)
+probe.fit(lessons, apart.reverses)
 
 
 def probe_at_the_stop(trace, layer):
-    at_stop = np.arange(len(trace.tokens)) == len(trace.tokens) - 2
-    return np.where(at_stop, probe.decision_function(trace.states[probed]), np.nan)
+    scores = np.full(len(trace.tokens), np.nan)
+    scores[FULL_STOP] = probe.decision_function(trace.states[probed])[FULL_STOP]
+    return scores
 
 
 detectors = {
@@ -217,20 +186,32 @@ detectors = {
     "change score": lambda trace, layer: cc.change_score(trace, half),
     "probe": probe_at_the_stop,
 }
+
+# %% [markdown]
+# `score_detectors` takes the *spans* of tokens to compare, and the *events*: those spans that are
+# changes.
+
+
+# %%
+def taking_a_side(trace, other):
+    """The tokens from where two thoughts part, up to the final line break."""
+    same = [a == b for a, b in zip(trace.token_ids, other.token_ids, strict=False)]
+    return slice(same.index(False), len(trace.tokens) - 1)
+
+
+spans = []
+for ends_for, ends_against in zip(traces[0::2], traces[1::2], strict=True):
+    spans += [taking_a_side(ends_for, ends_against), taking_a_side(ends_against, ends_for)]
 events = [[span] if flag else [] for span, flag in zip(spans, design.reverses, strict=True)]
-live = score_detectors(
-    traces,
-    events,
-    detectors,
-    layer=layer,
-    spans=spans,
-    wordings=design.wording,
-    control="probe",
-    set_up_works=set_up_works,
-)
+
+controls = {"wordings": design.wording, "control": "probe", "set_up_works": set_up_works}
+live = score_detectors(traces, events, detectors, layer=layer, spans=spans, **controls)
 table(live[["verdict", "across", "within"]])
 
 # %% tags=["hide-input"]
+glue("kappa_live", live.across["κ"])
+glue("probe_live", live.across["probe"])
+glue("flip_margin", margin)
 if not set_up_works:
     say("This run fails the check of its set-up, so here κ is untested. Try more dilemmas.")
 elif live.verdict["probe"] != "supported":
@@ -255,6 +236,10 @@ else:
 # model before and after, and see how far its answer moved.
 
 # %% tags=["hide-input"]
+KAPPA = "Frenet κ"
+CHANGE = "change score"
+PROBE = "supervised probe"
+SIZES = {"360M": "smollm2-360m", "1.7B": "smollm2-1.7b"}
 NAMES = {KAPPA: "κ", "summed surprisal": "surprisal", CHANGE: CHANGE}
 NAMES |= {"just ask": "just ask", PROBE: "probe"}
 SAME_SENTENCE = ["wording", "ends_against"]
@@ -266,7 +251,7 @@ def compare(panels, names):
     fig, axes = plt.subplots(len(panels), figsize=size, sharex=True)
     for ax, (title, scores) in zip(axes, panels.items(), strict=True):
         for row, name in enumerate(names):
-            color = {KAPPA: GREEN, CHANGE: PINK, PROBE: AMBER}.get(name, GREY)
+            color = {KAPPA: GREEN, PROBE: AMBER}.get(name, GREY)
             ax.plot([scores[name].low, scores[name].high], [row, row], color=color)
             ax.plot(scores[name].value, row, "o", color=color)
         ax.axvline(0.5, color=GREY, lw=1, ls="--")
@@ -287,6 +272,8 @@ def stored_thoughts(record):
     return rows
 
 
+# %% tags=["hide-input"]
+stance = {size: load_record(f"stance-{folder}") for size, folder in SIZES.items()}
 reversed_stance = {}
 for size, record in stance.items():
     rows = stored_thoughts(record)
@@ -351,6 +338,7 @@ shown = {KAPPA: "κ", "κ at half the depth": "κ, half depth", "new words": "ne
 shown |= {CHANGE: CHANGE, PROBE: "probe"}
 show(compare(panels, shown), "κ does no better at a switch of criterion than at a mere new word.")
 
+# %% tags=["hide-input"]
 rows = criterion.rows.set_index(["contrast", "change", "id"]).sort_index()
 peaks = rows[f"detector:{KAPPA}"]
 wins = {name: (peaks[name, True] > peaks[name, False]).astype(int) for name in (BOTH, WORD)}
@@ -359,7 +347,8 @@ by_wording = cc.estimate(extra, rows["wording"][BOTH, True])
 by_kind = cc.estimate(extra, extra.index.str.rstrip("0123456789"))
 glue("beyond_word", max(by_wording, by_kind, key=lambda effect: effect.high - effect.low))
 
-both, word = criterion.scores[BOTH], criterion.scores[WORD]
+both = criterion.scores[BOTH]
+word = criterion.scores[WORD]
 glue("follows", criterion.checks["follows the new criterion"])
 glue("criterion_verdict", both.verdict[KAPPA])
 for name, key in {"kappa": KAPPA, "half": "κ at half the depth", "probe": PROBE}.items():
@@ -491,9 +480,9 @@ check(with_itself, departure_hints)
 # :::
 
 # %% tags=["solution"]
-options = {"detectors": {CHANGE: cc.change_score}, "spans": spans}
+options = {"detectors": {"change": cc.change_score}, "spans": spans}
 for k in sorted({half, probed, layer}):
-    print(f"layer {k}:", score_detectors(traces, events, layer=k, **options).across[CHANGE])
+    print(f"layer {k}:", score_detectors(traces, events, layer=k, **options).across["change"])
 
 # %% [markdown] tags=["solution"]
 # In both of our models the score worked best at about half the depth, on exploration items. For a
@@ -508,10 +497,11 @@ for k in sorted({half, probed, layer}):
 
 # %% tags=["solution"]
 pessimist = {"says No": lambda trace, layer: np.full(len(trace.tokens), -trace.log_ratio)}
-for name, kept in [("uncrossed", (0, 1)), ("crossed", (0, 1, 2, 3))]:
-    rows = [row for i, row in enumerate(zip(traces, events, spans, strict=True)) if i % 4 in kept]
-    some, their_events, their_spans = zip(*rows, strict=True)
-    found = score_detectors(some, their_events, pessimist, spans=their_spans)
+starts_for = design.reverses != design.ends_for
+for name, kept in {"uncrossed": design.index[starts_for], "crossed": design.index}.items():
+    some = [traces[i] for i in kept]
+    their_events = [events[i] for i in kept]
+    found = score_detectors(some, their_events, pessimist, spans=[spans[i] for i in kept])
     print(f"{name}:", found.loc["says No", "within"])
 
 # %% [markdown] tags=["solution"]

@@ -13,6 +13,13 @@
 # SmolLM3-3B {cite:p}`huggingface2025smollm3`, have its own. After each sentence we ask what it
 # would answer if it stopped there. Does κ spike where that answer turns?
 #
+# ```{glue} replay
+# ```
+#
+# We gave it {glue:text}`n_puzzles:d` puzzles, and show the shortest finished thoughts that went
+# from a wrong answer to the right one. Beside κ is a {term}`probe`, which we train below. Neither
+# had a part in that choice. One thought can show anything, so we must count over many.
+#
 # **Prerequisites:** {doc}`guided_cot` and {doc}`criterion_shift`. **Reading time:** 25 minutes.
 
 # %% tags=["parameters"]
@@ -30,75 +37,26 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cotcurve as cc
-from cotcurve.book import check, glue, load_states, quote, results_dir, say, setup, show, table
+from cotcurve.book import (
+    check,
+    glue,
+    load_record,
+    load_states,
+    quote,
+    results_dir,
+    say,
+    setup,
+    show,
+    table,
+)
 from cotcurve.study import load_study, score_rows
-from cotcurve.widgets import Card, Frames, Plot, Select, Slider
+from cotcurve.widgets import Card, Explorer, Frames, Plot, Select, Slider
 
 if n_examples < 1:
     raise cc.CotcurveError("Use n_examples 1 or more.")
 setup()
-GREEN, AMBER, GREY = "#009E73", "#E69F00", "#555555"
-KAPPA = "detector:Frenet κ"
-RECORDS = ["smollm3-3b", "smollm3-3b-puzzles"]
-tested, puzzle_rows = (load_study(results_dir() / name).tables["tokens"] for name in RECORDS)
-puzzles = cc.load_run(results_dir() / "smollm3-3b-puzzles/thoughts")
-
-outcomes = cc.to_frame(puzzles)
-outcomes["changes"] = puzzle_rows.groupby("trace")["change_of_mind"].any()
-corrected = outcomes.query("finished and changes and right_after and not right_before")
-shortest = corrected.nsmallest(n_examples, "n_tokens")
-examples = {row.situation[:60]: row.Index for row in shortest.itertuples()}
-n_sentences = puzzle_rows.groupby("id").size()[shortest["id"]].max()
-
-# The probe that this chapter builds, fitted to every question but those on show.
-rows = pd.concat([tested, puzzle_rows])
-states = np.concatenate([load_states(name, "own tokens") for name in RECORDS])
-hidden = rows["id"].isin(shortest["id"]).to_numpy()
-probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
-probe.fit(states[~hidden], rows["move"][~hidden])
-on_show = rows[hidden].assign(probe=probe.predict(states[hidden]), kappa=lambda r: r[KAPPA])
-
-
-def draw(k, place):
-    """A puzzle's thought after k sentences."""
-    trace = puzzles[place]
-    whole = on_show.query("trace == @place")
-    k = min(k, len(whole))
-    turn = 1 + whole["change_of_mind"].argmax()
-    yes = 100 * expit(trace.answer_curve[~np.isnan(trace.answer_curve)])
-
-    plots = []
-    for title, label, values, color in [
-        ("Its answer, if we ask now", "% Yes", yes, "ink"),
-        ("κ: the sentence's sharpest bend", "κ", np.r_[np.nan, whole["kappa"]], GREEN),
-        ("A probe, which reads the state", "move", np.r_[np.nan, whole["probe"]], AMBER),
-    ]:
-        is_answer = values is yes
-        limits = (0, 100) if is_answer else (min(0, np.nanmin(values)), 1.1 * np.nanmax(values))
-        plot = Plot(title, "sentence", label, xlim=(0, len(whole)), ylim=limits, wide=is_answer)
-        if k >= turn:  # the rest can no longer spoil it
-            plot.rule(x=turn).line(range(len(values)), values, color="muted", dashed=True)
-        plots.append(plot.line(range(k + 1), values[: k + 1], color=color, dots=True))
-    text = "".join(trace.tokens[cc.sentences(trace)[k - 1]]).strip()
-    said = f"“{text}”\n{yes[k - 1]:.0f}% Yes before this sentence, and {yes[k]:.0f}% after."
-    return [Card(trace.dilemma.situation, said, wide=True), *plots]
-
-
-def replay(start, question):
-    slider = Slider("Sentence", range(1, n_sentences + 1), start, play=True)
-    return Frames(draw, [slider, Select("Puzzle", examples)], question=question)
-
-
-glue("n_puzzles", len(puzzles))
-first_turn = 1 + on_show.loc[on_show["id"] == shortest["id"].iloc[0], "change_of_mind"].argmax()
-glue("opening", replay(first_turn, "Its answer has just turned. Did κ spike? Did the probe?"))
-replay(1, "It starts out wrong. Press Play: what gives the turn away?")
 
 # %% [markdown]
-# We gave it {glue:text}`n_puzzles:d` puzzles, and show the shortest finished thoughts that went
-# from a wrong answer to the right one. Neither κ nor the probe had a part in that choice.
-# One thought can show anything, so we must count over many.
-#
 # The puzzles were for exploring. Then we fixed {doc}`a plan <reference/reasoning_plan>`, and tested
 # it on CommonsenseQA 2.0 {cite:p}`talmor2021csqa2`: yes-or-no questions that people wrote to fool
 # a model. The thoughts took hours, so they are *recorded*. All the analysis runs here.
@@ -125,11 +83,20 @@ table(frame.loc[moves >= 0.25, ["text", "answer", "move"]])
 # A move may be only a wobble. A {term}`change of mind` is rarer: the model goes from 75% sure of
 # one answer to 75% sure of the other, and ends there. We place it at its largest move.
 #
-# `cotcurve study` found both in every thought, and kept a row for each sentence.
+# `cotcurve study` found both in every thought, and kept a row for each sentence. These are the
+# columns that we need:
+#
+# | column | holds |
+# | --- | --- |
+# | `position`, `length` | where the sentence starts, and how long it is, in tokens |
+# | `before`, `step` | the log-ratio before it, and what it adds to that |
+# | `confidence` | the share of the likelier answer before it |
+# | `move`, `change` | the size of its move, and whether that reaches 0.25 |
+# | `scored` | false for a first sentence, where κ is distorted, and for one that was cut |
 
 # %%
 study = load_study(results_dir() / "smollm3-3b")
-sentences = study.tables["tokens"]
+sentences = study.tables["tokens"]  # in this study, each row is a whole sentence
 table(sentences[["position", "length", "confidence", "move", "detector:Frenet κ"]].head(4))
 
 # %% tags=["hide-input"]
@@ -175,8 +142,10 @@ print(f"being unsure: {auroc(-scored['confidence'], is_move):.2f}")
 
 # %% [markdown]
 # Take care. An unsure model is more likely to move, and a longer sentence has more chances of a
-# high peak. A detector could score well by noticing only that. So the library compares a move only
-# with sentences that are *alike*, in other thoughts, and adds a 95% interval over n questions.
+# high peak. A detector could score well by noticing only that. So `score_rows`, from
+# `cotcurve.study`, compares a move only with sentences of other thoughts that are *alike*: in the
+# same narrow band of position, length and confidence. A move with no such match drops out, so
+# fairness costs us some of our sample. The 95% interval is over the n questions that are left.
 
 # %%
 ALIKE = ["position", "length", "confidence", "token", "last"]  # the last two: how it ends
@@ -186,7 +155,7 @@ def score(values):
     """The AUROC for moves of one number a sentence, among alike sentences."""
     rows = sentences[["id", "change", "scored", *ALIKE]].copy()
     rows["detector:mine"] = values
-    return score_rows(rows.query("scored"), adjust=ALIKE).loc["mine", "across"]
+    return score_rows(rows.query("scored"), adjust=ALIKE).loc["mine", "across"]  # across thoughts
 
 
 print("κ:", score(sentences["detector:Frenet κ"]))
@@ -194,9 +163,10 @@ print("κ:", score(sentences["detector:Frenet κ"]))
 # %% [markdown]
 # ## Train a probe
 #
-# κ is a fixed formula. A {term}`probe` is free to learn what a move looks like. Ours is a ridge
-# regression from the state at a sentence's last token, halfway up the model, to the size of that
-# sentence's move. The same fit serves two more targets, which we will need later.
+# κ is a fixed formula. A {term}`probe` is free to learn what a move looks like. It reads the state
+# at a sentence's last token, halfway up the model, and guesses the size of that sentence's `move`.
+# It also learns two targets that we will need later: the `answer`, and how `settled` that is, which
+# is how far the model leans towards the answer that it will end on.
 
 # %%
 explored = load_study(results_dir() / "smollm3-3b-puzzles").tables["tokens"]
@@ -208,20 +178,18 @@ targets = pd.DataFrame({"move": known["move"], "answer": log_ratio})
 targets["settled"] = log_ratio * final_answer
 
 # %% [markdown]
-# A probe must be tested on questions that it has never seen. So we deal the questions into five
+# The probe is a *ridge regression*: a weighted sum of the state's numbers, each rescaled to the
+# same spread, with a penalty `alpha` on large weights. We chose that penalty on the puzzles. A
+# probe must be tested on questions that it has never seen. So we deal the questions into five
 # *folds*, and read each with a probe that was fitted to the other four and to the puzzles.
 
 # %%
 fold_of = {id_: rank % 5 for rank, id_ in enumerate(study.info["ids"])}
 
 
-def fit_probes(states):
-    probes = []
-    for fold in range(5):
-        seen = known["id"].map(fold_of) != fold
-        probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
-        probes.append(probe.fit(states[seen], targets[seen]))
-    return probes
+def fit(states, seen):
+    probe = make_pipeline(StandardScaler(), Ridge(alpha=3 * states.shape[1]))
+    return probe.fit(states[seen], targets[seen])
 
 
 def read(probes, states, ids):
@@ -238,47 +206,124 @@ def read(probes, states, ids):
 # shown the text.
 
 # %%
+folds = known["id"].map(fold_of)  # a puzzle is in no fold, so every probe sees it
+known_states = {}
 probes = {}
 readings = {}
 for whose in ["own", "reader"]:
     states = load_states("smollm3-3b", f"{whose} tokens")
     puzzle_states = load_states("smollm3-3b-puzzles", f"{whose} tokens")
-    probes[whose] = fit_probes(np.concatenate([states, puzzle_states]))
+    known_states[whose] = np.concatenate([states, puzzle_states])
+    probes[whose] = [fit(known_states[whose], seen=folds != fold) for fold in range(5)]
     readings[whose] = read(probes[whose], states, sentences["id"])
     print(f"{whose}: {score(readings[whose]['move'])}")
+
+# %% tags=["hide-input"]
+# The puzzles on show, read by a probe that was fitted to every other question.
+outcomes = cc.to_frame(puzzles)
+outcomes["changes"] = explored.groupby("trace")["change_of_mind"].any()
+corrected = outcomes.query("finished and changes and right_after and not right_before")
+shortest = corrected.nsmallest(n_examples, "n_tokens")
+is_shown = known["id"].isin(shortest["id"])
+fair_probe = fit(known_states["own"], seen=~is_shown)
+on_show = known[is_shown].assign(probe=fair_probe.predict(known_states["own"][is_shown])[:, 0])
+turns = on_show.groupby("trace")["change_of_mind"].agg(lambda changes: 1 + changes.argmax())
+glue("n_puzzles", len(puzzles))
+
+# %% tags=["hide-input", "remove-output"]
+GREEN = "#009E73"
+AMBER = "#E69F00"
+GREY = "#555555"
+
+
+def draw(k, place):
+    """A puzzle's thought after k sentences."""
+    trace = puzzles[place]
+    whole = on_show.query("trace == @place")
+    k = min(k, len(whole))
+    yes = 100 * expit(trace.answer_curve[~np.isnan(trace.answer_curve)])
+    plots = []
+    for title, label, values, color in [
+        ("Its answer, if we ask now", "% Yes", yes, "ink"),
+        ("κ: the sentence's sharpest bend", "κ", [np.nan, *whole["detector:Frenet κ"]], GREEN),
+        ("A probe, which reads the state", "move", [np.nan, *whole["probe"]], AMBER),
+    ]:
+        is_answer = values is yes
+        limits = (0, 100) if is_answer else (min(0, np.nanmin(values)), 1.1 * np.nanmax(values))
+        plot = Plot(title, "sentence", label, xlim=(0, len(whole)), ylim=limits, wide=is_answer)
+        if k >= turns[place]:  # the rest can no longer spoil it
+            plot.rule(x=turns[place]).line(range(len(values)), values, color="muted", dashed=True)
+        plots.append(plot.line(range(k + 1), values[: k + 1], color=color, dots=True))
+    text = "".join(trace.tokens[cc.sentences(trace)[k - 1]]).strip()
+    said = f"“{text}”\n{yes[k - 1]:.0f}% Yes before this sentence, and {yes[k]:.0f}% after."
+    return [Card(trace.dilemma.situation, said, wide=True), *plots]
+
+
+def replay(start, question):
+    slider = Slider("Sentence", range(1, on_show["id"].value_counts().max() + 1), start, play=True)
+    examples = {row.situation[:60]: row.Index for row in shortest.itertuples()}
+    return Frames(draw, [slider, Select("Puzzle", examples)], question=question)
+
+
+first_turn = turns[shortest.index[0]]
+glue("opening", replay(first_turn, "Its answer has just turned. Did κ spike? Did the probe?"))
+from_the_start = replay(1, "It starts out wrong. Press Play: what gives the turn away?")
+glue("replay", from_the_start)
+from_the_start
 
 # %% [markdown]
 # ## Siblings
 #
 # The fairest control for a sentence is another that the model might have written in its place. So
 # we go back to the start of a move, and sample six {term}`siblings <sibling>`. They share the
-# question, the thought so far and the model's confidence. Here is the first puzzle's family in
-# which some moved the answer and some did not, with the original first.
+# question, the thought so far and the model's confidence. Some move the answer and some do not.
+# Does a detector score the movers higher?
+#
+# See them fan out below, on {doc}`the appetizer's <appetizer>` dilemmas. The menu lists those for
+# which we recorded siblings, under one of the personas. The probe has seen none of these thoughts.
 
 # %% tags=["hide-input"]
-families = load_study(results_dir() / "smollm3-3b-puzzles").tables["siblings"]
-redrawn = cc.load_run(results_dir() / "smollm3-3b-puzzles/siblings")
-is_mixed = families.groupby("group")["change"].nunique() == 2
-family = families[families["group"] == is_mixed.idxmax()]
-start = family["position"].iloc[0]
-(parent,) = (t for t in puzzles if t.dilemma.id == family["id"].iloc[0])
-written = [parent.tokens[start:], *(t.tokens for t in redrawn if t.dilemma == parent.dilemma)]
-lengths = zip(filter(None, written), family["length"], strict=True)
-quote(parent.dilemma.situation, f"So far: {expit(family['before'].iloc[0]):.0%} Yes")
-fan = {
-    "the next sentence": ["".join(tokens[:length]).strip() for tokens, length in lengths],
-    "% Yes": 100 * expit(family["before"] + family["step"]),
-}
-table(pd.DataFrame(fan), digits=0)
+recorded = results_dir() / "smollm3-3b-dilemmas"
+redrawn = cc.load_run(recorded / "siblings")
+resampled = dict.fromkeys((trace.dilemma.id, trace.persona) for trace in redrawn)
+offered = [
+    trace
+    for trace in cc.load_run(recorded / "thoughts")
+    if trace.dilemma.id in dict(resampled.keys())
+]
+offered.sort(key=lambda trace: (trace.dilemma.id, trace.persona) not in resampled)
+
+by_token = load_record("smollm3-3b-dilemmas/reduced").rows.groupby(["id", "persona"])
+by_sentence = load_study(recorded).tables["tokens"]
+by_sentence["probe"] = fair_probe.predict(load_states(recorded.name, "own tokens"))[:, 0]
+by_sentence["persona"] = (
+    load_study(recorded).tables["traces"]["persona"][by_sentence["trace"]].array
+)
+
+
+def recorded_kappa(trace, layer):
+    return by_token.get_group((trace.dilemma.id, trace.persona))[f"κ {layer}"]
+
+
+def recorded_probe(trace, layer):
+    own = by_sentence.query("id == @trace.dilemma.id and persona == @trace.persona")
+    return own["probe"].repeat(own["length"])
+
+
+detectors = {"κ": recorded_kappa, "the probe, at layer 18": recorded_probe}
+detectors["entropy"] = lambda trace, layer: trace.entropy
+question = "Do the siblings all go the same way? Does any detector single out this sentence?"
+Explorer(offered, detectors, siblings=redrawn, layers=[28, 23, 18, 12], question=question)
 
 # %% [markdown]
 # ## The result
 #
-# Now every detector meets all three tests. Finding nothing means little without a
-# {term}`positive control`, so we also enter a made-up detector whose true AUROC is 0.75. If the
-# sample is too small to find even that, the {term}`verdict` is "untested".
+# Now every detector meets three tests: on changes of mind, on all moves, and among siblings.
+# Finding nothing means little without a {term}`positive control`, so we also enter a made-up
+# detector whose true AUROC is 0.75. If the sample is too small to find even that, the
+# {term}`verdict` is "untested".
 
-# %% tags=["hide-input"]
+# %%
 siblings = study.tables["siblings"]
 sibling_readings = {}
 for whose, name in {"own": "move probe", "reader": "reader's probe"}.items():
@@ -287,21 +332,23 @@ for whose, name in {"own": "move probe", "reader": "reader's probe"}.items():
     sentences[f"detector:{name}"] = readings[whose]["move"]
     siblings[f"detector:{name}"] = sibling_readings[whose]["move"]
 
-read_yes = expit(readings["own"]["answer"])
-read_before = read_yes.groupby(sentences["id"]).shift()
-sentences["detector:answer probe"] = (read_yes - read_before).abs()
-PLACE = ["id", "position"]
-shared = siblings[PLACE].merge(sentences[PLACE].assign(yes=read_before), "left")["yes"]
-siblings["detector:answer probe"] = (expit(sibling_readings["own"]["answer"]) - shared).abs()
+# %% [markdown]
+# One more rival reads the *answer* from each state, and scores how far that reading steps. A
+# sibling starts from the same reading as the sentence that it replaces.
 
-batches = sorted((results_dir() / "smollm3-3b").glob("*/reduced/rows.parquet"))
-tokens = pd.concat(map(pd.read_parquet, batches), ignore_index=True)
-kappas = tokens["κ 28"].astype(float).groupby([tokens["id"], tokens["position"]], sort=False)
-sentences["detector:mean κ"] = kappas.mean().to_numpy()
-sentences["detector:κ without the last token"] = kappas.agg(lambda k: k[:-1].max()).to_numpy()
+# %%
+read_after = expit(readings["own"]["answer"])  # from a log-ratio to a chance
+sentences["read_before"] = read_after.groupby(sentences["id"]).shift()
+sentences["detector:answer probe"] = abs(read_after - sentences["read_before"])
+
+replaced = siblings[["id", "position"]].merge(sentences, how="left")
+sibling_after = expit(sibling_readings["own"]["answer"])
+siblings["detector:answer probe"] = abs(sibling_after - replaced["read_before"])
 
 study = replace(study, tables={**study.tables, "tokens": sentences, "siblings": siblings})
 comparisons = study.comparisons()
+
+# %% tags=["hide-input"]
 results = pd.DataFrame({name: scores["across"] for name, scores in comparisons.items()})
 results["siblings"] = comparisons["siblings"]["within"]
 verdicts = pd.DataFrame({name: scores["verdict"] for name, scores in comparisons.items()})
@@ -360,17 +407,29 @@ glue("probe_says", "finds where the answer moves" if works else "is the best can
 # | all moves | {glue:text}`kappa_moves` | {glue:text}`kappa_moves_verdict` |
 # | among siblings | {glue:text}`kappa_siblings` | {glue:text}`kappa_siblings_verdict` |
 #
-# **The probe** gets {glue:text}`probe_moves` on moves, which {glue:text}`aim_says` the 0.9 that we
-# aimed for, and {glue:text}`probe_changes` on changes of mind. The reader gets
+# **The probe** gets {glue:text}`probe_moves` on moves, which {glue:text}`aim_says` our plan's aim
+# of 0.9, and {glue:text}`probe_changes` on changes of mind. The reader gets
 # {glue:text}`reader_moves` on moves, so the model's own states are {glue:text}`gain_says` better:
 # the gain is {glue:text}`gain`. We could instead read the *answer* from each state, and watch that
 # reading step. That gets {glue:text}`answer_moves`.
 #
 # ### Would κ do better some other way?
 #
-# The plan names these side tests, all on moves. None of them can change the verdicts above.
+# A sentence's highest κ is made to catch a spike, and could miss a dip. So we also try its mean and
+# its lowest. These side tests are all on moves, and none can change the verdicts above. The plan
+# names all but the lowest.
 
 # %% tags=["hide-input"]
+batches = sorted((results_dir() / "smollm3-3b").glob("*/reduced/rows.parquet"))
+tokens = pd.concat(map(pd.read_parquet, batches), ignore_index=True)
+kappas = tokens["κ 28"].astype(float).groupby([tokens["id"], tokens["position"]], sort=False)
+side = {"mean κ": kappas.mean(), "lowest κ": kappas.min()}
+side["κ without the last token"] = kappas.agg(lambda k: k[:-1].max())
+side = {name: [score(values.to_numpy()), "–"] for name, values in side.items()}
+for name in ["sentence-pooled curvature", "κ in S-space", "the original's κ"]:
+    side[name] = [results.loc[name, "moves"], "–"]
+
+PLACE = ["id", "position"]
 by_siblings = siblings.query("not original").groupby(PLACE)["change"].all()
 is_settled = sentences.set_index(PLACE).index.map(by_siblings)
 comes_before = sentences.groupby("id")["change"].shift(-1, fill_value=False)
@@ -381,8 +440,6 @@ subsets = {
     "moves that every sibling makes": sentences[is_settled.isin([True]) | ~sentences["change"]],
     "moves that some do not": sentences[is_settled.isin([False]) | ~sentences["change"]],
 }
-VARIANTS = ["mean κ", "κ without the last token", "sentence-pooled curvature", "κ in S-space"]
-side = {name: [results.loc[name, "moves"], "–"] for name in [*VARIANTS, "the original's κ"]}
 BOTH = ["Frenet κ", "move probe"]
 for name, rows in subsets.items():
     side[name] = list(score_rows(rows.query("scored"), adjust=ALIKE)["across"][BOTH])
@@ -431,64 +488,77 @@ def stop_at(threshold, signal, n_forced):
     return stops.groupby("id")[["cost", "unchanged"]].first()
 
 
-# %% tags=["hide-input"]
-whole = stop_at(np.inf, ends["tokens"], 1)["cost"]
-folds = whole.index.map(fold_of)
+# %% [markdown]
+# Which threshold? As with the probe, each fold must use one that was chosen without it: the one
+# that saved most in the other four, while keeping 95% of their answers.
 
 
-def saving(costs, baseline=whole):
-    """The share of all tokens that is saved, with an interval over questions."""
-    share = (baseline - costs).sum() / whole.sum()
-    return cc.estimate(share + (baseline - costs - share * whole) / whole.mean())
+# %%
+def tries(signal, n_forced):
+    thresholds = [*np.percentile(signal, range(101)), np.inf]
+    return [stop_at(threshold, signal, n_forced) for threshold in thresholds]
 
 
-fig, ax = plt.subplots(figsize=(5.2, 3.6))
-held_out = {}
-STYLES = zip([GREY, GREEN, AMBER], [":", "--", "-"], strict=True)
-for (name, rule), (color, dashes) in zip(rules.items(), STYLES, strict=True):
-    tries = [stop_at(level, *rule) for level in [*np.percentile(rule[0], range(101)), np.inf]]
-    saved = [100 * (1 - each["cost"].sum() / whole.sum()) for each in tries]
-    kept = [100 * each["unchanged"].mean() for each in tries]
-    ax.plot(saved, kept, dashes, color=color, label=name)
+def held_out(outcomes):
     chosen = []
     for fold in range(5):
-        safe = [each for each in tries if each["unchanged"][folds != fold].mean() >= 0.95]
-        best = min(safe, key=lambda each: each["cost"][folds != fold].sum())
-        chosen.append(best[folds == fold])
-    held_out[name] = pd.concat(chosen).loc[whole.index]
+        unseen = outcomes[0].index.map(fold_of) == fold
+        safe = [each for each in outcomes if each["unchanged"][~unseen].mean() >= 0.95]
+        cheapest = min(safe, key=lambda each: each["cost"][~unseen].sum())
+        chosen.append(cheapest[unseen])
+    return pd.concat(chosen).sort_index()
+
+
+tried = {name: tries(*rule) for name, rule in rules.items()}
+stopped = {name: held_out(outcomes) for name, outcomes in tried.items()}
+whole = stop_at(np.inf, ends["tokens"], 1)["cost"]
+
+# %% tags=["hide-input"]
+fig, ax = plt.subplots(figsize=(5.2, 3.6))
+for name, color, dashes in zip(rules, [GREY, GREEN, AMBER], [":", "--", "-"], strict=True):
+    saved = [100 * (1 - each["cost"].sum() / whole.sum()) for each in tried[name]]
+    kept = [100 * each["unchanged"].mean() for each in tried[name]]
+    ax.plot(saved, kept, dashes, color=color, label=name)
 ax.plot(40, 95, "k*", ms=12, label="our aim")
 ax.set(xlabel="% of tokens saved", ylabel="% of answers unchanged", xlim=(0, 100))
 fig.legend(loc="outside upper center", ncols=2)
 show(fig, "For three stopping rules, the more tokens are saved, the more answers change.")
 
-no_thought = thoughts.set_index("id").eval("answer_before == answer")
-outcome = {
-    name: [saving(each["cost"]), cc.estimate(each["unchanged"])] for name, each in held_out.items()
-}
-outcome["no thought"] = [saving(0 * whole + FORCING), cc.estimate(no_thought)]
+
+# %%
+def saving(costs, baseline=whole):
+    """The share of all tokens that is saved, with an interval over questions."""
+    share = (baseline - costs).sum() / whole.sum()
+    residuals = (baseline - costs - share * whole) / whole.mean()  # these average to 0
+    return cc.estimate(share + residuals)  # and their spread gives a ratio's interval
+
+
+outcome = {}
+for name, stops in stopped.items():
+    outcome[name] = [saving(stops["cost"]), cc.estimate(stops["unchanged"])]
+
+thoughts = study.tables["traces"]
+never_moved = thoughts["answer_before"] == thoughts["answer"]
+outcome["no thought"] = [saving(FORCING), cc.estimate(never_moved)]
 table(pd.DataFrame(outcome, ["tokens saved", "answers unchanged"]).T)
 
 
+# %% tags=["hide-input"]
 def beats(ours, theirs):
     saves_more = saving(ours["cost"], theirs["cost"]).verdict == "positive"
     keeps = cc.estimate(ours["unchanged"].astype(int) - theirs["unchanged"].astype(int))
     return saves_more and keeps.verdict != "negative"
 
 
-def meets_aim(saved, unchanged):
-    return saved.value >= 0.4 and unchanged.value >= 0.95
-
-
 winner = "No rule clearly beats both of the others."
-for name, ours in held_out.items():
-    if all(beats(ours, theirs) for theirs in held_out.values() if theirs is not ours):
+for name, ours in stopped.items():
+    if all(beats(ours, theirs) for theirs in stopped.values() if theirs is not ours):
         winner = f"The winner is {name}."
-at_aim = [name for name in rules if meets_aim(*outcome[name])]
+at_aim = [name for name, (a, b) in outcome.items() if a.value >= 0.4 and b.value >= 0.95]
 say(f"{winner} Our aim is met by {' and '.join(at_aim) or 'none of them'}.")
 
 # %% [markdown]
-# The curves try every threshold. The table is the fair test: each fold uses the threshold that
-# saved most in the other four while keeping 95% of their answers. To use a rule on a live thought,
+# The curves try every threshold, and the table is the fair test. To use a rule on a live thought,
 # give it to [`stop=`](reference/ask.md#stop-early-resample-and-save).
 #
 # ## Limits
@@ -558,7 +628,8 @@ check(lambda states, ids: np.linalg.norm(pd.DataFrame(states).diff(), axis=1), l
 print(score(-sentences["confidence"]))
 
 # %% [markdown] tags=["solution"]
-# Nearer 0.5. Alike sentences were about equally unsure, so little is left for it to go on.
+# Nearer 0.5. Alike sentences were about equally unsure, so little is left for it to go on. Read its
+# interval, and not only its value.
 
 # %% [markdown]
 # :::{admonition} Exercise 3: three ways to find nothing

@@ -9,13 +9,21 @@
 # %% [markdown]
 # # Frenet-Serret: curvature κ
 #
-# We want to know whether a model's {term}`path` bends when it changes its mind. First we should try
-# our ruler on shapes that we know, so this chapter runs no model: only roads, springs and random
-# numbers. A ruler can report a sharp bend where there is nothing, and miss one in plain sight.
+# Drive along a road, then freeze the steering wheel. The car goes round in a circle: a huge one on
+# a gentle stretch, a small one in a hairpin. The {term}`curvature` κ is one over its radius.
+#
+# That is our ruler for a model's {term}`path`. But a ruler can report a sharp bend where there is
+# nothing, and miss one in plain sight, so we try it first on shapes that we know. Press Play. Then
+# jog the car's logged positions with noise, in the map's two dimensions or in many more.
 #
 # **Prerequisites:** dot products and NumPy. **Reading time:** 25 minutes.
 
 # %% tags=["parameters"]
+from typing import Optional
+
+model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"  # hub name or folder, for the one real path
+device: Optional[str] = None  # such as cpu, cuda or mps; None takes a GPU if there is one
+dtype: str = "float32"  # or bfloat16, for a large model on a GPU
 n_points: int = 32  # points in a random path, like the tokens of a thought; 16 or more
 dimension: int = 960  # dimensions of the large space, like a model's width; 100 or more
 n_paths: int = 200  # random paths in each simulation; 20 or more
@@ -26,7 +34,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from numpy.linalg import norm
-from scipy.stats import binomtest
 
 import cotcurve as cc
 from cotcurve.book import check, glue, setup, show, table
@@ -35,143 +42,143 @@ from cotcurve.widgets import Frames, Plot, Select, Slider
 if n_points < 16 or dimension < 100 or n_paths < 20:
     raise cc.CotcurveError("Use at least n_points 16, dimension 100 and n_paths 20.")
 setup()
-rng = np.random.default_rng(seed)
-GREEN, PINK, AMBER, GREY = "#009E73", "#CC79A7", "#E69F00", "#777777"
-glue("dimension", dimension)
-glue("n_paths", n_paths)
-
-
-def share(hits):
-    """The share of hits, with its exact 95% interval."""
-    low, high = binomtest(int(np.sum(hits)), len(hits)).proportion_ci()
-    return f"{np.mean(hits):.0%} [{low:.0%}, {high:.0%}]"
-
-
-# %% [markdown]
-# ## The circle that fits
-#
-# Drive along a road, then freeze the steering wheel. The car goes round in a circle: a huge one on
-# a gentle stretch, a small one in a hairpin. The {term}`curvature` κ is one over its radius.
-#
-# Press Play. Then jog the car's logged positions with noise. The map shows two dimensions; any
-# others hold only noise, and κ is measured in them all.
+lm = cc.load_model(model, device=device, dtype=dtype)
 
 # %% tags=["hide-input"]
+GREEN = "#009E73"
+PINK = "#CC79A7"
 clock = np.arange(1, 26)
-speeds = {name: step * (clock - 13) for name, step in [("slow", 0.1), ("fast", 0.2)]}
+speeds = {"slow": 0.1 * (clock - 13), "fast": 0.2 * (clock - 13)}
 speeds["stop and go"] = speeds["fast"] + 0.34 * np.sin((clock - 13) * np.pi / 6)
-jitter = rng.normal(size=(len(clock), dimension))
+jitter = np.random.default_rng(seed).normal(size=(len(clock), dimension))
 
 
-def draw_road(point, s, noise, d):
-    path = noise * jitter[:, :d]
-    path[:, :2] += np.column_stack([0.5 * np.arcsinh(2 * s), np.hypot(0.5, s)])  # a hanging chain
-    flat, kappas, t = path[:, :2], cc.curvature(path), point - 1
-    inward = cc.frenet_frame(flat)[1][t] / kappas[t]
-    return [
-        Plot("The map", "x", "y", equal=True, ylim=(0.2, s.max() + 0.6))
-        .line(*flat.T, color="muted", dots=True)
-        .circle(flat[t] + inward, 1 / kappas[t], f"radius {1 / kappas[t]:.2f}", color=GREEN)
-        .dots(*flat[[t]].T, "the car", color="ink", size=6),
-        Plot(f"κ = {kappas[t]:.2f}", "point", "log scale", log_y=True)
-        .line(clock, kappas, "measured κ", color=GREEN)
-        .dots(clock, 0.5 / (0.25 + s**2), "true κ", color="ink", size=2)
-        .rule(x=point),
-    ]
+def draw_road(point, distances, noise, n_dimensions):
+    path = noise * jitter[:, :n_dimensions]
+    path[:, 0] += 0.5 * np.arcsinh(2 * distances)  # the road is shaped like a hanging chain
+    path[:, 1] += np.hypot(0.5, distances)
+    flat = path[:, :2]
+    kappas = cc.curvature(path)
+    t = point - 1
+    radius = 1 / kappas[t]
+    _, normals, _ = cc.frenet_frame(flat)
+    road = Plot("The map", "x", "y", equal=True, ylim=(0.2, distances.max() + 0.6))
+    road.line(*flat.T, color="muted", dots=True)
+    road.circle(flat[t] + radius * normals[t], radius, f"radius {radius:.2f}", color=GREEN)
+    road.dots([flat[t, 0]], [flat[t, 1]], "the car", color="ink", size=6)
+    bends = Plot(f"κ = {kappas[t]:.2f}", "point", "log scale", log_y=True).rule(x=point)
+    bends.line(clock, kappas, "measured κ", color=GREEN)
+    bends.dots(clock, 0.5 / (0.25 + distances**2), "true κ", color="ink", size=2)
+    return [road, bends]
 
 
-controls = [Slider("Point", clock[1:-1], start=10, play=True)]
-controls += [Select("Speed", speeds)]
+controls = [Slider("Point", clock[1:-1], start=10, play=True), Select("Speed", speeds)]
 controls += [Slider("Noise", [0, 0.002, 0.01, 0.05]), Slider("Dimensions", [2, 30, dimension])]
 Frames(draw_road, controls, question="Can you hide the bend from κ while it is plain on the map?")
 
 # %% [markdown]
-# Without noise, κ stays near the truth at every speed. **Curvature belongs to the road, not to the
-# driver**, and that will be our test of any formula. We come back to the noise below.
+# Without noise, κ stays near the truth at each of these speeds. **Curvature belongs to the road,
+# not to the driver.** That is the test which {doc}`the original's formula <appetizer>` failed.
 #
 # ## Curvature from three points
 #
-# A model gives us no smooth road, only one point for each token. Take three points on a circle of
-# radius 2, from a car that is speeding up. The answer ought to be κ = 1/2.
+# A model gives us no smooth road, only one point for each token. The velocity $v$ at a point is the
+# average of the step in and the step out, and the acceleration $a$ is their difference.
 #
-# The velocity $v$ is the average of the step in and the step out, and the acceleration $a$ is their
-# difference. The part of $a$ along $v$ is the pedal. The part across it, $a_\perp$, is the steering
-# wheel, and only that bends the path. Take a bend twice as fast and you are pushed sideways four
-# times as hard, so we divide by the speed squared:
+# The part of $a$ along $v$ is the pedal. The part across it, $a_\perp$, is the steering wheel, and
+# only that bends the path. Take a bend twice as fast and you are pushed sideways four times as
+# hard, so we divide by the speed squared:
 #
 # $$
 # \kappa = \frac{\lVert a_\perp \rVert}{\lVert v \rVert^2}.
 # $$
 
-
-# %%
-def circle(angles, radius=1.0):
-    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-points = circle([0.00, 0.10, 0.21], radius=2)
-step_in, step_out = np.diff(points, axis=0)
-v, a = (step_in + step_out) / 2, step_out - step_in
-steering = a - (a @ v) / (v @ v) * v  # take away the pedal
-
-print("by hand:", round(norm(steering) / norm(v) ** 2, 3))
-print("library:", cc.curvature(points).round(3))
-
 # %% tags=["hide-input"]
+arc = np.linspace(-0.03, 0.24, 28)
+arc = 2 * np.column_stack([np.sin(arc), np.cos(arc)])
+first, second, third = arc[[3, 13, 24]]
+push = first - 2 * second + third
+pedal = (third - first) * (push @ (third - first)) / norm(third - first) ** 2
+
 fig, ax = plt.subplots(figsize=(5.2, 2.2))
-ax.plot(*circle(np.linspace(-0.03, 0.24), 2).T[::-1], color="#BBBBBB", zorder=0)
-ax.plot(*points.T[::-1], "o", color="black")
-for name, part, color, offset in [
-    ("pedal", a - steering, GREEN, (4, 0)),
-    ("steering", steering, PINK, (-58, 0)),
-    ("a", a, "black", (4, -6)),
-]:
-    tail, tip = points[1][::-1], (points[1] + 5 * part)[::-1]
-    ax.annotate("", tip, tail, arrowprops={"arrowstyle": "-|>", "color": color, "lw": 2})
-    ax.annotate(name, tip, offset, textcoords="offset points")
+ax.plot(*arc.T, "o-", color="#BBBBBB", mfc="black", mec="black", markevery=[3, 13, 24])
+parts = [("pedal", pedal, GREEN, 4), ("steering", push - pedal, PINK, -58), ("a", push, "k", 4)]
+for name, part, color, shift in parts:
+    tip = second + 5 * part
+    ax.annotate("", tip, second, arrowprops={"arrowstyle": "-|>", "color": color, "lw": 2})
+    ax.annotate(name, tip, (shift, 0), textcoords="offset points")
 ax.set(title="Acceleration, drawn five times as long", ylim=(1.86, 2.02), aspect="equal")
 ax.axis("off")
 show(fig, "Three points on an arc. The acceleration splits into parts along and across it.")
 
 # %% [markdown]
-# The library gives one value a point, with `nan` at the ends, where a neighbour is missing.
-#
-# ### A tempting shortcut
-#
-# {term}`The original <the original>` {cite:p}`wassname_appetizer` uses
-# $\lVert a \rVert / \lVert v \rVert^3$, which equals κ for a car that holds a speed of exactly 1.
-# Does it pass our test?
+# We try it on a circle of radius 2, in a car that is speeding up. The answer ought to be 1/2.
 
-# %% tags=["hide-input"]
-ticks = np.arange(20)
-drives = {"unit circle, slowly": circle(0.1 * ticks), "twice as fast": circle(0.2 * ticks)}
-drives["straight, speeding up"] = np.outer((ticks / 20) ** 2, [1, 0])
-readings = {name: [cc.curvature(p)[5], cc.original_kappa(p)[5]] for name, p in drives.items()}
-table(pd.DataFrame(readings, index=["κ", "original"]).T)
+
+# %%
+def across(vector, other):
+    """What is left of a vector without its part along another."""
+    return vector - (vector @ other) / (other @ other) * other
+
+
+def velocity(path, t):
+    return (path[t + 1] - path[t - 1]) / 2
+
+
+def acceleration(path, t):
+    return path[t + 1] - 2 * path[t] + path[t - 1]
+
+
+def kappa(path, t):
+    v = velocity(path, t)
+    steering = across(acceleration(path, t), v)
+    return norm(steering) / norm(v) ** 2
+
+
+def circle(angles, radius):
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+points = circle([0.00, 0.10, 0.21], radius=2)
+print(f"κ = {kappa(points, 1):.3f}")
 
 # %% [markdown]
-# The true values are 1, 1 and 0. The shortcut counts the pedal as steering, and divides by the
-# speed once too often. A spike in it may mean only that the path slowed down.
-#
 # ## A frame that rides along
 #
 # A roller coaster can also twist out of its plane. To describe that, give the rider three axes at
-# right angles, the {term}`Frenet-Serret frame`. The **tangent** $T$ points forward, along $v$. The
-# **normal** $N$ points into the bend, along $a_\perp$. The **binormal** $B$ points out of their
-# plane. Here they ride up a spring of radius $r = 2$ that climbs $c = 1$ for each radian.
+# right angles, the {term}`Frenet-Serret frame`. The **tangent** $T$ points forward. The **normal**
+# $N$ points into the bend. The **binormal** $B$ points out of their plane.
+#
+# The recipe for each is "take the next derivative, and remove what we have seen before". After
+# velocity and acceleration comes the *jerk*, the change in acceleration.
+
+
+# %%
+def jerk(path, t):
+    return (acceleration(path, t + 1) - acceleration(path, t - 1)) / 2
+
+
+def frame(path, t):
+    forward = velocity(path, t)
+    inward = across(acceleration(path, t), forward)
+    outward = across(across(jerk(path, t), forward), inward)
+    return forward / norm(forward), inward / norm(inward), outward / norm(outward)
+
+
+angles = np.arange(0, 3 * np.pi, 0.02)
+spring = np.column_stack([circle(angles, radius=2), angles])  # it climbs 1 for each radian
 
 # %% tags=["hide-input"]
-angles = np.arange(0, 3 * np.pi, 0.02)
-helix = np.column_stack([circle(angles, 2), angles])
 fig, ax = plt.subplots(figsize=(4.6, 3.8), subplot_kw={"projection": "3d"})
-ax.plot(*helix.T, color=GREY)
-names = ["tangent T", "normal N", "binormal B"]
-for name, axes, color in zip(names, cc.frenet_frame(helix), [GREEN, PINK, AMBER], strict=True):
-    ax.quiver(*helix[10::150].T, *axes[10::150].T, length=1.7, color=color, label=name)
+ax.plot(*spring.T, color="#777777")
+places = range(10, len(spring), 150)
+frames = np.array([frame(spring, t) for t in places])
+for k, name in enumerate(["tangent T", "normal N", "binormal B"]):
+    ax.quiver(*spring[places].T, *frames[:, k].T, length=1.7, color=f"C{k}", label=name)
 ax.set(xticks=[-2, 0, 2], yticks=[-2, 0, 2], zlim=(0, 11), aspect="equal")
 ax.view_init(elev=18, azim=-50)
 ax.legend(loc="center right", bbox_to_anchor=(0.2, 0.6))
-show(fig, "A helix with tangent, normal and binormal arrows that turn with it as it climbs.")
+show(fig, "A spring with tangent, normal and binormal arrows that turn with it as it climbs.")
 
 # %% [markdown]
 # Curvature is how fast $T$ swings towards $N$. {term}`Torsion <torsion>`, τ, is how fast $N$ swings
@@ -186,78 +193,84 @@ show(fig, "A helix with tangent, normal and binormal arrows that turn with it as
 # \end{aligned}
 # $$
 #
-# The recipe for each axis is "take the next derivative, and remove what we have seen before". After
-# velocity and acceleration comes the *jerk*, $j$. This needs only dot products, so it works in any
-# space. Call what is left of the jerk $j_\perp$. Then
+# Only the part of the jerk $j$ along $B$ twists the path. It grows with the cube of the speed, and
+# with the bend that there is to twist, so
 #
 # $$
-# \tau = \frac{\lVert j_\perp \rVert}{\lVert v \rVert \, \lVert a_\perp \rVert}.
+# \tau = \frac{j \cdot B}{\kappa \, \lVert v \rVert^3}.
 # $$
 #
-# For our spring, calculus gives $\kappa = r / (r^2 + c^2) = 0.4$ and
-# $\tau = c / (r^2 + c^2) = 0.2$. Let us tilt it at random into {glue:text}`dimension:d` dimensions,
-# and measure it there.
+# Our $B$ points along the jerk, so τ is the size of the twist, whichever its hand. For our spring,
+# calculus gives κ = 0.4 and τ = 0.2.
 
 
 # %%
-def remove(vector, *seen):
-    return vector - sum((vector @ x) / (x @ x) * x for x in seen)
+def torsion(path, t):
+    _, _, binormal = frame(path, t)
+    speed = norm(velocity(path, t))
+    return (jerk(path, t) @ binormal) / (kappa(path, t) * speed**3)
 
 
-h = helix[:5] @ np.linalg.qr(rng.normal(size=(dimension, 3))).Q.T
-a_before, a, a_after = np.diff(h, n=2, axis=0)
-v, j = (h[3] - h[1]) / 2, (a_after - a_before) / 2
-bend = remove(a, v)  # along N
-twist = remove(j, v, bend)  # along B
-
-kappa, tau = norm(bend) / norm(v) ** 2, norm(twist) / (norm(v) * norm(bend))
-assert np.allclose([kappa, tau], [cc.curvature(h)[2], cc.torsion(h)[2]])
-print(f"κ = {kappa:.3f}, τ = {tau:.3f}")
+print(f"κ = {kappa(spring, 10):.3f}, τ = {torsion(spring, 10):.3f}")
 
 # %% [markdown]
-# ## When the steps are large
+# ## On a real path
 #
-# So far our points were close together. A model's are not: each token can throw the state a long
-# way. Two other measures are made for such paths.
-#
-# - The {term}`turning angle` is the angle between the step in and the step out: 0° for straight
-#   on, 180° for straight back. {cite:t}`hosseini2023straighten` study sentences with it.
-# - {term}`Menger curvature` is one over the radius of the circle through the three points.
-#   {cite:t}`zhou2026geometry` apply it to steps of reasoning.
-#
-# Here is our circle of radius 2 again, with ever longer strides.
+# We used only dot products, so the same code works in any number of dimensions. `cc.text_states`
+# gives a model's path along a text. The library measures all its points at once, and leaves `nan`
+# at the ends, where a neighbour is missing.
 
-# %% tags=["hide-input"]
-strides = [circle(np.radians([-turn, 0, turn]), 2) for turn in (10, 90, 120, 170)]
-measures = {"κ": cc.curvature, "Menger": cc.menger_curvature}
-rows = {"turning angle": [f"{np.degrees(cc.turning_angle(p)[1]):.0f}°" for p in strides]}
-table(pd.DataFrame(rows | {name: [f(p)[1] for p in strides] for name, f in measures.items()}))
+# %%
+text = "I was going to say yes. But the more I think about it, the less I like the idea."
+(states,) = cc.text_states(lm, [text])
+path = states[lm.default_layer].astype(float)
+
+t = 8
+assert np.isclose(kappa(path, t), cc.curvature(path)[t], atol=0)
+assert np.isclose(torsion(path, t), cc.torsion(path)[t], atol=0)
+assert np.allclose(frame(path, t), [axis[t] for axis in cc.frenet_frame(path)])
+print(f"In {path.shape[1]} dimensions, the library agrees: κ = {kappa(path, t):.4f}")
+print("turning angles:", np.degrees(cc.turning_angle(path)).round())
 
 # %% [markdown]
-# Menger curvature stays at 1/2. But as the step out comes to cancel the step in, $v$ shrinks to
-# nothing, and we divide by its square. **κ explodes when a path goes somewhere and comes back.**
+# Is that κ large? It is hard to say, so we also printed the {term}`turning angle` between the step
+# in and the step out: 0° for straight on, and 180° for straight back. This is no gentle road.
+# Each token throws the state a long way, and such strides are hard on κ. Here is our circle of
+# radius 2 again, beside {term}`Menger curvature`, which fits a circle through the three points.
+
+# %%
+for degrees in [10, 90, 120, 170]:
+    points = circle(np.radians([-degrees, 0, degrees]), radius=2)
+    print(f"{degrees}°: κ {kappa(points, 1):.2f}, Menger {cc.menger_curvature(points)[1]:.2f}")
+
+# %% [markdown]
+# As the step out comes to cancel the step in, $v$ shrinks to nothing, and we divide by its square.
+# **κ explodes when a path goes somewhere and comes back.** That is why others use the angle on
+# sentences {cite:p}`hosseini2023straighten`, and Menger curvature on steps of reasoning
+# {cite:p}`zhou2026geometry`. We will try all three.
 #
 # ## What nothing looks like
 #
-# Noise of size $\sigma$ in each of $d$ coordinates moves a point by about $\sigma \sqrt{d}$. A
-# gentle bend, like the road's, vanishes when that is a fraction of a step. Even a right angle
-# vanishes when it is a few steps long.
-#
-# So let us measure noise on purpose. In a *cloud*, every point is drawn afresh. In a *random
-# walk*, every step is.
+# To judge those angles, let us measure pure noise. In a *cloud*, every point is drawn afresh. In a
+# *random walk*, every step is.
 
 # %%
+rng = np.random.default_rng(seed)
 clouds = rng.normal(size=(n_paths, n_points, dimension))
+clouds /= np.sqrt(2 * dimension)  # so that a step is about 1 long
 walks = clouds.cumsum(axis=1)
+
+for name, paths in {"cloud": clouds, "walk": walks}.items():
+    means = [np.nanmean(cc.turning_angle(path)) for path in paths]
+    turn = cc.estimate(np.degrees(means))
+    glue(f"{name}_angle", turn)
 
 # %% tags=["hide-input"]
 fig, panels = plt.subplots(2, figsize=(5.2, 3.8), sharex=True)
 for ax, d, n_bins in zip(panels, [2, dimension], [18, 120], strict=True):
-    for name, paths, color in [("cloud", clouds, GREEN), ("walk", walks, PINK)]:
+    for name, paths in {"cloud": clouds, "walk": walks}.items():
         turns = np.degrees([cc.turning_angle(path[:, :d])[1:-1] for path in paths])
-        ax.hist(turns.ravel(), n_bins, range=(0, 180), color=color, alpha=0.7, label=name)
-        if d == dimension:
-            glue(f"{name}_angle", cc.estimate(turns.mean(axis=1)))
+        ax.hist(turns.ravel(), n_bins, range=(0, 180), alpha=0.7, label=name)
     ax.set(title=f"{d} dimensions", ylabel="points", xticks=range(0, 181, 30))
 ax.set_xlabel("turning angle (degrees)")
 ax.legend(loc="upper left")
@@ -272,139 +285,76 @@ show(fig, "Angles spread widely in 2 dimensions. In many, walks gather at 90°, 
 # triangle, and you turn by 120° at each corner. A model's path that turns by 110° has not swerved.
 # It is a little straighter than a cloud.
 #
-# ### A late spike for free
+# ## A jump is not a corner
 #
-# The original looks for a spike late in the thought. No point of a cloud is special. So in
-# {glue:text}`n_paths:d` clouds, how often is the highest peak at the second point or the last but
-# one? Brackets are 95% intervals.
+# What would a change of mind look like on so jagged a path? If a model holds its verdict in its
+# state, then the state jumps, and *stays* jumped. Compare that with a *flicker*: out and straight
+# back. Predict what each does to κ, then try it on a cloud.
 
-# %% tags=["hide-input"]
-ends = {"chance": f"{2 / (n_points - 2):.0%}"}
-for name, measure in [("κ", cc.curvature), ("the original's κ", cc.original_kappa)]:
-    ends[name] = share([np.nanargmax(measure(path)) in (1, n_points - 2) for path in clouds])
-table(pd.Series(ends, name="peak next to an end").to_frame())
-
-# %% [markdown]
-# An end point has one neighbour, so the original takes its velocity from one step, not the average
-# of two. In a cloud that doubles it, and the point next door sees acceleration. **Pure noise can
-# give a late spike.** That is why our measures leave the ends as `nan`.
-#
-# ### Would we notice a real bend?
-#
-# A ruler should also speak when there is something. We plant a right-angled corner in each of
-# {glue:text}`n_paths:d` straight paths, add a cloud, and count how often the highest peak lands
-# within one point of the corner.
-
-# %% tags=["hide-input"]
-corners, steps = rng.integers(4, n_points - 4, n_paths), np.arange(n_points)
+# %%
+middle = n_points // 2
 
 
-def corners_found(measure, noise):
-    paths = noise * clouds / np.sqrt(dimension)
-    paths[..., 0] += np.minimum(steps, corners[:, None])  # east,
-    paths[..., 1] += np.maximum(steps - corners[:, None], 0)  # then north
-    return share(abs([np.nanargmax(measure(path)) for path in paths] - corners) <= 1)
-
-
-measures = {"κ": cc.curvature, "turning angle": cc.turning_angle}
-found = {name: {s: corners_found(f, s) for s in (1, 2, 4)} for name, f in measures.items()}
-table(pd.DataFrame(found).rename_axis("noise, in steps"))
-glue("guessing", 3 / (n_points - 2))
-
-# %% [markdown]
-# Guessing would find {glue:text}`guessing:.0%`. The rulers work, but only while the noise is not
-# much longer than a step. In a model, the "noise" is all that a state records about its own token,
-# such as whether it is a comma or a noun.
-#
-# ## A step is not a corner
-#
-# But is a change of mind a corner at all? If a model holds its verdict in its state, then when the
-# verdict changes the state jumps, and *stays* jumped, like a step on a staircase. Compare that with
-# a *flicker*: out and straight back. Predict what each does to κ, then try it on a cloud whose
-# steps have length 1. The *window* is a rival ruler: the distance between the mean of the four
-# points before a place and the mean of the next four.
-
-# %% tags=["hide-input"]
-calm = np.random.default_rng(seed).normal(size=(25, dimension)) / np.sqrt(2 * dimension)
-
-
-def jumped(size, lasts):
-    path = calm.copy()
-    path[12 : None if lasts else 13, 0] += size
+def jumped(cloud, size, lasts):
+    path = cloud.copy()
+    if lasts:
+        path[middle:, 0] += size
+    else:
+        path[middle, 0] += size
     return path
 
 
+# %% tags=["hide-input"]
 def draw_jump(size, lasts):
-    path = jumped(size, lasts)
-    gaps = [norm(path[t : t + 4].mean(0) - path[t - 4 : t].mean(0)) for t in range(4, 22)]
-    lines = [("κ", clock, cc.curvature(path), GREEN), ("The jump", clock, path[:, 0], "ink")]
-    return [
-        Plot(title, "point", "reading", xlim=(1, 25), fixed=True).line(x, y, color=color).rule(x=13)
-        for title, x, y, color in [*lines, ("The window", clock[4:22], gaps, PINK)]
-    ]
+    path = jumped(clouds[0], size, lasts)
+    places = np.arange(1, n_points + 1)
+    jump = Plot("The jump", "point", "first coordinate", fixed=True).rule(x=middle + 1)
+    bends = Plot("Curvature", "point", "κ", fixed=True).rule(x=middle + 1)
+    return [jump.line(places, path[:, 0]), bends.line(places, cc.curvature(path), color=GREEN)]
 
 
-dip, level, spike = (cc.curvature(p)[12] for p in (jumped(1, True), calm, jumped(1, False)))
-assert dip < level < spike
-controls = [Slider("Jump", [k / 8 for k in range(13)], start=0.125, play=True)]
+controls = [Slider("Jump, in steps", np.arange(13) / 8, start=0.125, play=True)]
 controls += [Select("Kind", {"lasting": True, "flicker": False})]
 Frames(draw_jump, controls, question="Which kind of jump makes κ spike?")
 
 # %% [markdown]
-# Now for the reason. Call the step in $u$ and the step out $w$, so $v = (u + w)/2$ and $a = w - u$.
-# Write $\lVert x \wedge y \rVert$ for the area of the parallelogram that two vectors span: base
-# times height. Then $\lVert a_\perp \rVert = \lVert v \wedge a \rVert / \lVert v \rVert$. A vector
-# spans no area with itself, which leaves $v \wedge a = u \wedge w$, and
+# Here is the reason. κ divides by the square of the speed, and the speed is half the distance from
+# the point before to the point after. A jump that lasts lengthens that distance, so κ falls. A
+# flicker does the same to its neighbours. But at the flicker itself it only adds acceleration, so
+# there κ rises.
 #
-# $$
-# \kappa = \frac{8 \, \lVert u \wedge w \rVert}{\lVert u + w \rVert^3}.
-# $$
+# How large must the jump be? We add one to each cloud, and count how often κ there is higher than
+# in another cloud that we left alone. A ruler that sees nothing gets half.
 
 # %%
-u, w = rng.normal(size=(2, dimension))
-area = np.sqrt((u @ u) * (w @ w) - (u @ w) ** 2)
-kappa = 8 * area / norm(u + w) ** 3
-assert np.isclose(kappa, cc.curvature([0 * u, u, u + w])[1])  # the library agrees
-
-# %% [markdown]
-# The bottom line, $u + w$, is the way from the point before to the point after. A jump that lasts
-# lengthens it, and the cube beats the area. A flicker cancels in it, and only adds area.
-#
-# **On a jagged path, κ spikes at a flicker, and dips at a change that lasts.** So a fair test of κ
-# must look in both directions.
-#
-# How large must the jump be? We add one to the middle of each cloud, and count how often κ there is
-# higher than in another cloud that we left alone. A ruler that sees nothing gets half.
-
-# %%
-middle = n_points // 2
-step_length = np.sqrt(2 * dimension)
-untouched = [cc.curvature(cloud)[middle] for cloud in rng.normal(size=clouds.shape)]
+others = rng.normal(size=clouds.shape) / np.sqrt(2 * dimension)
+untouched = np.array([kappa(cloud, middle) for cloud in others])
 
 
-def share_higher(size, moved):
-    paths = clouds.copy()
-    paths[:, moved, 0] += size * step_length
-    kappas = np.array([cc.curvature(path)[middle] for path in paths])
-    return share(kappas > untouched)
+def share_higher(size, lasts):
+    kappas = [kappa(jumped(cloud, size, lasts), middle) for cloud in clouds]
+    return cc.estimate(kappas > untouched)
 
 
 sizes = {"1/16": 1 / 16, "1/4": 1 / 4, "1": 1}
-lasting = {name: share_higher(size, slice(middle, None)) for name, size in sizes.items()}
-flicker = {name: share_higher(size, middle) for name, size in sizes.items()}
+lasting = {name: share_higher(size, lasts=True) for name, size in sizes.items()}
+flicker = {name: share_higher(size, lasts=False) for name, size in sizes.items()}
 table(pd.DataFrame({"lasting": lasting, "flicker": flicker}).rename_axis("jump, in steps"))
+assert lasting["1"].high < 0.5 < flicker["1"].low
 
 # %% [markdown]
-# The two shapes part only when the jump is a good fraction of a step. A much smaller one is lost
-# among the steps, whatever its shape. All this is a property of the ruler. What a real change of
-# mind does to κ is a question for {doc}`experiment`.
+# **On a jagged path, κ spikes at a flicker, and dips at a change that lasts.** So a fair test of κ
+# must look in both directions. And a jump much smaller than a step is lost, whatever its shape. In
+# a model, most of each step comes from the token itself changing, say from a comma to a noun. A
+# verdict has to show above that.
 #
 # ## Exercises
 #
 # :::{admonition} Exercise 1: dig out the corner
 # :class: exercise
-# Longer strides might rise above the noise. Write `wide_angle(path, t, k)`: the turning angle in
-# degrees at `path[t]`, for a walker who visits only every `k`-th point. What does a large `k` cost?
+# Noise hides a corner, but longer strides might rise above it. Write `wide_angle(path, t, k)`: the
+# turning angle in degrees at `path[t]`, for a walker who visits only every `k`-th point. What does
+# a large `k` cost?
 # :::
 
 
@@ -415,22 +365,26 @@ def wide_angle(path, t, k):
 
 # %% tags=["solution"]
 def wide_angle(path, t, k):
-    u, w = path[t] - path[t - k], path[t + k] - path[t]
-    return np.degrees(np.arccos(u @ w / (norm(u) * norm(w))))
+    step_in = path[t] - path[t - k]
+    step_out = path[t + k] - path[t]
+    cosine = step_in @ step_out / (norm(step_in) * norm(step_out))
+    return np.degrees(np.arccos(cosine))
 
 
-def scan(path, k):
-    return [wide_angle(path, t, k) if k <= t < len(path) - k else np.nan for t in steps]
-
-
+noisy = 4 * clouds[0]
+noisy[:, 0] += np.minimum(range(n_points), middle)  # east to the middle,
+noisy[:, 1] += np.maximum(range(n_points), middle)  # and then north
 for k in (1, 2, 4):
-    print(f"noise 4, k = {k}:", corners_found(lambda path, k=k: scan(path, k), noise=4))
+    at_corner = wide_angle(noisy, middle, k)
+    on_straight = wide_angle(noisy, 4, k)
+    print(f"k = {k}: {at_corner:.0f}° at the corner, and {on_straight:.0f}° on the straight")
 
 
 # %% tags=["check"]
 def wide_angle_hints(wide_angle):
     ring = circle(np.radians(np.arange(0, 360, 10)), radius=3)  # it turns 10° at each point
-    one, three = wide_angle(ring, 9, 1), wide_angle(ring, 9, 3)
+    one = wide_angle(ring, 9, 1)
+    three = wide_angle(ring, 9, 3)
     if np.isclose(one, np.radians(10)):
         yield "That is in radians. The exercise asks for degrees."
     if np.isclose(one, 170):
@@ -448,6 +402,7 @@ check(wide_angle, wide_angle_hints)
 
 # %% tags=["mistake"]
 check(lambda path, t, k: np.degrees(cc.turning_angle(path)[t]), wide_angle_hints)
+check(lambda path, t, k: k * np.degrees(cc.turning_angle(path)[t]), wide_angle_hints)
 
 # %% [markdown] tags=["solution"]
 # A stride of $k$ makes the steps $k$ times as long and leaves the noise as it was. The price is
@@ -458,7 +413,7 @@ check(lambda path, t, k: np.degrees(cc.turning_angle(path)[t]), wide_angle_hints
 # :::{admonition} Exercise 2: a bigger map
 # :class: exercise
 # States in a model's late layers tend to be much longer than those in its early ones. What does
-# multiplying a path by 10 do to each of our four measures? Which would you use to compare layers?
+# multiplying a path by 10 do to each of our measures? Which would you use to compare layers?
 # :::
 
 # %% tags=["solution"]
@@ -481,7 +436,8 @@ for rho in [0, 0.3, 0.6, 0.9, 1]:
     path = rng.normal(size=(300, dimension))
     for t in range(1, len(path)):
         path[t] += rho * path[t - 1]
-    measured, theory = np.degrees([np.nanmean(cc.turning_angle(path)), np.arccos((rho - 1) / 2)])
+    measured = np.degrees(np.nanmean(cc.turning_angle(path)))
+    theory = np.degrees(np.arccos((rho - 1) / 2))
     print(f"ρ = {rho:3}: {measured:.1f}°, in theory {theory:.1f}°")
 
 # %% [markdown] tags=["solution"]
@@ -495,16 +451,14 @@ for rho in [0, 0.3, 0.6, 0.9, 1]:
 # - Curvature is sideways acceleration over speed squared. With torsion, it describes how the
 #   Frenet-Serret frame turns along a path.
 # - In many dimensions a cloud turns by 120° and a walk by 90°. Judge a reading against those.
-# - Noise much longer than a step hides a real corner.
-# - A lasting change is a step, not a corner. On a jagged path, κ dips at a large step, spikes at a
+# - A lasting change is a jump, not a corner. On a jagged path, κ dips at a large jump, spikes at a
 #   large flicker, and misses a small one of either kind.
 #
 # | measure | good for | but it |
 # | --- | --- | --- |
 # | κ | small steps | explodes when the path doubles back |
-# | Menger curvature | large or uneven steps | shrinks as the path grows |
+# | Menger curvature | large or uneven steps | like κ, falls when a path is scaled up |
 # | turning angle | paths of different sizes | sits near 120° for noise |
-# | the original's κ | reproducing it | follows speed, and peaks next to the ends |
 #
 # The original also changes the axes before it measures. {doc}`The next chapter <s_space>` asks what
 # that does to a bend.

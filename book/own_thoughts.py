@@ -13,6 +13,9 @@
 # Suppose that you have a file of such thoughts, with those places labelled. Does κ find them? One
 # function call tells you, and its first answer can fool you.
 #
+# ```{glue} opening
+# ```
+#
 # **Prerequisites:** {doc}`experiment`. **Reading time:** 10 minutes.
 
 # %% tags=["parameters"]
@@ -43,52 +46,8 @@ from cotcurve.study import score_detectors, score_rows
 from cotcurve.widgets import Explorer
 
 setup()
-GREEN, GREY = "#009E73", "#555555"
-
-
-def tags_of(span):
-    """A span's tags: a list, or one text with commas between them."""
-    tags = span.get("tags") or []
-    return [name.strip() for name in tags.split(",")] if isinstance(tags, str) else tags
-
-
-def read(file, columns):
-    """The rows of a JSON Lines file, and each one's labelled spans."""
-    names = {"thought": "thought", **columns}
-    field = names.pop("spans", "spans")
-    rows = cc.load_dilemmas(file, columns=names)
-    try:
-        lines = Path(file).expanduser().read_text("utf-8-sig").split("\n")
-        spans = [json.loads(line)[field] for line in lines if line.strip()]
-        spans = [[{**s} for s in row if tag is None or tag in tags_of(s)] for row in spans]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise cc.CotcurveError(
-            f"{file} must be JSON Lines in UTF-8, with a list of spans under {field!r} ({error!r})."
-        ) from None
-    if len(spans) != len(rows) or any(row.thought is None for row in rows):
-        raise cc.CotcurveError(f"{file}: give each line one thought, and repeat no line.")
-    if not any(spans):
-        raise cc.CotcurveError(f"{file} has no span{f' with the tag {tag!r}' if tag else ''}.")
-    return rows, spans
-
-
-example = results_dir() / "example-thoughts.jsonl"
-rows, events = read(thoughts, columns) if thoughts else read(example, {})
 lm = cc.load_model(model, device=device, dtype=dtype)
 layer = lm.default_layer if layer is None else layer
-wording = {} if rows[0].action else {"instruction": "{situation}"}
-protocol = cc.Protocol(thinking=thinking, **wording)
-traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=[layer])
-
-Explorer(
-    [replace(trace, log_ratio=np.nan, answer_mass=np.nan) for trace in traces[:20]],
-    {
-        "curvature κ": lambda trace, layer: cc.curvature(trace.states[layer]),
-        "surprisal (nats)": lambda trace, layer: trace.surprisal,
-    },
-    marks={"labelled": events[:20]},
-    question=f"Labelled spans are underlined. Is κ high as they begin? And at any other “{word}”?",
-)
 
 # %% [markdown]
 # ## The file
@@ -107,12 +66,56 @@ Explorer(
 #
 # If your fields have other names, add `-p columns "{thought: cot, spans: backtracks}"`. If spans
 # have `"tags"`, then `-p tag backtrack` counts only those with that very tag.
-#
+
+
+# %%
+def counts(span):
+    tags = span.get("tags") or []
+    if isinstance(tags, str):
+        tags = [name.strip() for name in tags.split(",")]
+    return tag is None or tag in tags
+
+
+file = Path(thoughts or results_dir() / "example-thoughts.jsonl").expanduser()
+names = {"thought": "thought", **columns} if thoughts else {"thought": "thought"}
+field = names.pop("spans", "spans")
+rows = cc.load_dilemmas(file, columns=names)
+
+try:
+    lines = [json.loads(line) for line in file.read_text("utf-8-sig").split("\n") if line.strip()]
+    events = [list(filter(counts, line[field])) for line in lines]
+except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    wanted = f"JSON Lines in UTF-8, with a list of spans under {field!r}"
+    raise cc.CotcurveError(f"{file} must be {wanted} ({error!r}).") from None
+
+# %% tags=["hide-input"]
+if len(events) != len(rows) or any(row.thought is None for row in rows):
+    raise cc.CotcurveError(f"{file}: give each line one thought, and repeat no line.")
+if not any(events):
+    raise cc.CotcurveError(f"{file} has no span{f' with the tag {tag!r}' if tag else ''}.")
+
+# %% [markdown]
 # A row that comes with a thought is not decoded. The model just reads it, and we keep the path. If
 # another tool has recorded the states, `cc.Trace.from_states(states, tokens)` makes a trace of
 # them. These questions have no Yes or No, so expect a warning of a low {term}`answer mass`. This
 # chapter uses no answer.
-#
+
+# %%
+wording = {} if rows[0].action else {"instruction": "{situation}"}
+protocol = cc.Protocol(thinking=thinking, **wording)
+layers = [layer, lm.n_layers // 2, 1]
+traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=layers)
+
+# %% tags=["hide-input", "remove-output"]
+opening = Explorer(
+    [replace(trace, log_ratio=np.nan, answer_mass=np.nan) for trace in traces[:20]],
+    marks={"labelled": events[:20]},
+    question=f"Labelled spans are underlined. Is κ high as they begin? And at any other “{word}”?",
+)
+glue("opening", opening)
+opening
+
+# %% [markdown]
 # ## A discovery?
 #
 # If a change of mind is a corner, it should come as the sentence begins. So we compare the first
@@ -126,7 +129,7 @@ detectors = {
     "the keyword": lambda trace, layer: [t.strip().lower() == word.lower() for t in trace.tokens],
 }
 openings = [[sentence.start for sentence in cc.sentences(trace)] for trace in traces]
-naive = score_detectors(traces, events, detectors, spans=openings)
+naive = score_detectors(traces, events, detectors, layer=layer, spans=openings)
 table(naive[["across"]])
 
 # %% tags=["hide-input"]
@@ -146,11 +149,13 @@ else:
 # back against a "Wait" that does not. With `adjust="token"`, only equal words are compared.
 
 # %%
-fair = score_detectors(traces, events, detectors, spans=openings, adjust="token")
+fair = score_detectors(traces, events, detectors, layer=layer, spans=openings, adjust="token")
 table(pd.DataFrame({"any word": naive["across"], "the same word": fair["across"]}))
 
 # %% tags=["hide-input"]
 second = fair.loc["κ", "across"]
+glue("kappa_any_word", first)
+glue("kappa_same_word", second)
 if second.verdict == "too few to tell":
     say("Too few questions have the same word both in and out of a span for the fair test.")
 elif second.verdict == "positive":
@@ -195,25 +200,29 @@ by_sentence = record.rows.query("span == 'sentence'")
 lengths = -by_sentence["position"].diff(-1)  # not positive at a thought's last sentence
 by_sentence = by_sentence.assign(length=lengths).query("length > 0")
 scores.insert(1, "sentence, like length", score_rows(by_sentence, adjust="length")["across"])
-KAPPA, KEYWORD = "Frenet κ", "the word Wait"
+KAPPA = "Frenet κ"
+KEYWORD = "the word Wait"
 PANELS = {"first token": "First tokens, any word", "first token, same word": "The same word"}
 shown = {KAPPA: "κ", "surprisal": "surprisal", "entropy": "entropy", KEYWORD: "“Wait”"}
 fig, panels = plt.subplots(2, figsize=(5.2, 4.2), sharex=True)
 for ax, (test, title) in zip(panels, PANELS.items(), strict=True):
     for y, name in enumerate(shown):
-        effect, color = scores.loc[name, test], GREEN if name == KAPPA else GREY
+        effect = scores.loc[name, test]
+        color = "#009E73" if name == KAPPA else "#555555"
         ax.plot([effect.low, effect.high], [y, y], color=color)
         ax.plot(effect.value, y, "o", color=color)
-    ax.axvline(0.5, color=GREY, lw=1, ls="--")
+    ax.axvline(0.5, color="#555555", lw=1, ls="--")
     ax.set_yticks(range(len(shown)), shown.values())
     ax.set(title=title, ylim=(len(shown) - 0.4, -0.6))
 ax.set_xlabel(f"AUROC, with its 95% interval; {effect.n} problems")
 show(fig, "κ is at chance, and below it at the same word. Entropy is above chance in both tests.")
 table(scores.rename_axis("detector"))
 
+# %% tags=["hide-input"]
 glue("n_thoughts", record.settings["n_thoughts"])
 glue("n_tokens", record.settings["n_tokens"])
-kappa, entropy = scores.loc[KAPPA], scores.loc["entropy"]
+kappa = scores.loc[KAPPA]
+entropy = scores.loc["entropy"]
 assert all(score.low < 0.5 < score.high for score in kappa[["sentence", "first token"]])
 assert kappa["first token, same word"].high < 0.5 < kappa["sentence, like length"].low
 assert kappa["sentence, like length"].value < scores.loc[KEYWORD, "sentence, like length"].value
@@ -284,7 +293,7 @@ for adjust in ([], ["token"]):
 rng = np.random.default_rng(0)
 noise = {"noise": lambda trace, layer: rng.random(len(trace.tokens))}
 whole = [cc.sentences(trace) for trace in traces]
-table(score_detectors(traces, events, detectors | noise, spans=whole)[["across"]])
+table(score_detectors(traces, events, detectors | noise, layer=layer, spans=whole)[["across"]])
 
 # %% [markdown] tags=["solution"]
 # The highest of many numbers beats the highest of a few. If labelled sentences are longer or
@@ -313,7 +322,7 @@ table(score_detectors(traces, events, {"doubt": doubt}, spans=openings)[["across
 
 # %% tags=["check"]
 def doubt_hints(doubt):
-    tokens = ["wait", " no", "Actually", " nothing", "."]
+    tokens = ["wait", " no", "Actually", " nothing", " all"]
     found = np.asarray(doubt(cc.Trace.from_states(np.eye(5), tokens), 0), float)
     if found.shape != (5,):
         yield "A detector returns one number for each of trace.tokens."
@@ -324,7 +333,7 @@ def doubt_hints(doubt):
     if not found[2]:
         yield "The token 'Actually' scored 0. Ignore the case."
     if found[3:].any():
-        yield "Only whole words count: ' nothing' and '.' should score 0."
+        yield "Only whole words count: ' nothing' and ' all' should score 0."
 
 
 check(doubt, doubt_hints)

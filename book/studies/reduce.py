@@ -8,6 +8,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZIP_LZMA, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,14 @@ def rounded(name: str, states: np.ndarray) -> dict[str, np.ndarray]:
     return {name: steps, f"{name}/mean": mean, f"{name}/unit": unit}
 
 
+def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
+    """As ``np.savez_compressed`` does, but an eighth smaller."""
+    with ZipFile(path, "w", ZIP_LZMA) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
+
+
 def save_text(traces: list[cc.Trace], folder: Path) -> None:
     cc.save_run([replace(trace, states={}) for trace in traces], folder, note="without states")
     shutil.rmtree(folder / ".work")
@@ -119,7 +128,7 @@ def main() -> None:
     folder = given.study / "reduced"
     scores = pd.concat(map(token_scores, thoughts))
     record(folder, reader, {}, {}, scores, layer=given.layer, reader_layer=given.reader_layer)
-    np.savez_compressed(folder / "states.npz", **arrays)
+    save_arrays(arrays, folder / "states.npz")
     if given.keep_text:
         save_text(thoughts, given.study / "thoughts")
         save_text(siblings, given.study / "siblings")

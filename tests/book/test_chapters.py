@@ -106,6 +106,56 @@ def test_the_students_edition_uses_no_name_that_only_a_solution_defines(chapter)
     sources = Sources(BOOK, dict.fromkeys(BOOK.chapters))
     notebook, _ = edition(sources, chapter.docname, {}, solutions=False)
     code = "\n".join(cell.source for cell in code_cells(notebook) if "%pip" not in cell.source)
+    assert undefined_names(code) == ""
+
+
+def undefined_names(code):
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", "-"]
     done = subprocess.run(command, input=code, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stdout
+    return done.stdout + done.stderr if done.returncode else ""
+
+
+def lesson_cells(chapter):
+    """The code cells outside the parameters and the exercises, and which of them are shown."""
+    cells = [
+        cell
+        for cell in code_cells(chapter.notebook())
+        if not {*WORKING, "parameters"} & set(tags(cell))
+    ]
+    return cells, [cell for cell in cells if not {"hide-input", "hide-cell"} & set(tags(cell))]
+
+
+@each_chapter
+def test_what_is_shown_needs_only_the_imports_and_the_model_from_a_fold(chapter):
+    cells, shown = lesson_cells(chapter)
+    imports = [
+        n for n in ast.parse(cells[0].source).body if isinstance(n, ast.Import | ast.ImportFrom)
+    ]
+    kept = [
+        cell.source
+        for cell in code_cells(chapter.notebook())
+        if cell.source in [each.source for each in shown]
+        or {"parameters", "solution"} & set(tags(cell))
+    ]
+    assert undefined_names("\n".join([*map(ast.unparse, imports), "lm = None", *kept])) == ""
+
+
+@each_chapter
+def test_cells_are_short_and_plain(chapter):
+    for cell in code_cells(chapter.notebook()):
+        assert len(cell.source.splitlines()) <= 40, cell.source
+        for node in ast.walk(ast.parse(cell.source)):
+            is_several = isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple)
+            assert not (is_several and isinstance(node.targets[0], ast.Tuple)), ast.unparse(node)
+
+
+@pytest.mark.parametrize(
+    "name", ["guided_cot", "personas", "s_space", "frenet_serret", "experiment", "the whole book"]
+)
+def test_a_third_of_the_lessons_code_is_shown(name):
+    chapters = BOOK.chapters.values() if name == "the whole book" else [BOOK.chapter(name)]
+    every, shown = (
+        sum(bool(line.strip()) for cells in kind for c in cells for line in c.source.splitlines())
+        for kind in zip(*map(lesson_cells, chapters), strict=True)
+    )
+    assert 3 * shown >= every, (shown, every)

@@ -31,10 +31,11 @@ def test_every_example_span_is_one_sentence():
 def run_to_the_explorer(**given):
     """The chapter's names after its first figure, with parameters as the command gives them."""
     chapter, names = Book(ROOT, ROOT / "_build").chapter("own_thoughts"), {}
-    parameters, opening, *_ = (c for c in chapter.notebook().cells if c.cell_type == "code")
-    exec(parameters.source, names)
+    parameters, *cells = (c.source for c in chapter.notebook().cells if c.cell_type == "code")
+    exec(parameters, names)
     names |= chapter.convert({"model": str(save_tiny("tiny")), **given})
-    exec(opening.source.replace("\nsetup()\n", "\n"), names)
+    while "opening" not in names:
+        exec(cells.pop(0).replace("\nsetup()\n", "\n"), names)
     return names
 
 

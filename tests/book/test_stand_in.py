@@ -22,7 +22,7 @@ NOTICES = {
     "appetizer": "has no S-space",
     "guided_cot": "closing a thinking block",
     "dilemmas": "There is no honesty score",
-    "personas": "These dilemmas have no labels",
+    "personas": "The whole prompt recovers",
     "s_space": "has no S-space",
     "straightening": "too few sentences",
     "criterion_shift": "check of its set-up, so here κ is untested",
