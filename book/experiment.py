@@ -218,8 +218,10 @@ for whose in ["own", "reader"]:
     readings[whose] = read(probes[whose], states, sentences["id"])
     print(f"{whose}: {score(readings[whose]['move'])}")
 
+# %% [markdown]
+# The opening widget has such a probe too, fitted to every question but the puzzles on show.
+
 # %% tags=["hide-input"]
-# The puzzles on show, read by a probe that was fitted to every other question.
 outcomes = cc.to_frame(puzzles)
 outcomes["changes"] = explored.groupby("trace")["change_of_mind"].any()
 corrected = outcomes.query("finished and changes and right_after and not right_before")
@@ -279,18 +281,16 @@ from_the_start
 # question, the thought so far and the model's confidence. Some move the answer and some do not.
 # Does a detector score the movers higher?
 #
-# See them fan out below, on {doc}`the appetizer's <appetizer>` dilemmas. The menu lists those for
-# which we recorded siblings, under one of the personas. The probe has seen none of these thoughts.
+# See them fan out at the foot of this explorer, on {doc}`the appetizer's <appetizer>` dilemmas. The
+# menu lists those for which we recorded siblings, under one of the personas. The probe has seen
+# none of these thoughts.
 
 # %% tags=["hide-input"]
 recorded = results_dir() / "smollm3-3b-dilemmas"
 redrawn = cc.load_run(recorded / "siblings")
-resampled = dict.fromkeys((trace.dilemma.id, trace.persona) for trace in redrawn)
-offered = [
-    trace
-    for trace in cc.load_run(recorded / "thoughts")
-    if trace.dilemma.id in dict(resampled.keys())
-]
+resampled = {(trace.dilemma.id, trace.persona) for trace in redrawn}
+ids = {trace.dilemma.id for trace in redrawn}
+offered = [trace for trace in cc.load_run(recorded / "thoughts") if trace.dilemma.id in ids]
 offered.sort(key=lambda trace: (trace.dilemma.id, trace.persona) not in resampled)
 
 by_token = load_record("smollm3-3b-dilemmas/reduced").rows.groupby(["id", "persona"])

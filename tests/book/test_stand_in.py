@@ -58,8 +58,8 @@ def run(folder, monkeypatch):
     monkeypatch.setattr(cotcurve.book, "show", lambda figure, *_, **__: plt.close(figure))
     monkeypatch.setattr(cotcurve.book, "setup", lambda: None)
 
-    def run(name, columns="{situation: Text, action: null}"):
-        given = {"model": "stand-in", "dataset": str(folder / "questions.csv"), "columns": columns}
+    def run(name, columns="{situation: Text, action: null}", data="questions.csv"):
+        given = {"model": "stand-in", "dataset": str(folder / data), "columns": columns}
         given |= {"dtype": "bfloat16", "n_dilemmas": "2", "n_think": "4"}
         chapter, names, prose = BOOK.chapter(name), {}, ""
         for cell in chapter.notebook().cells:
@@ -86,3 +86,10 @@ def test_a_chapter_says_what_it_cannot_do_and_carries_on(run, name):
 def test_a_chapter_about_writing_a_thought_refuses_a_given_one(run, name):
     with pytest.raises(cc.CotcurveError, match="Take thought out of columns"):
         run(name, "{situation: Text, action: null, thought: Notes}")
+
+
+def test_unlabelled_actions_have_a_yes_bias_and_no_honesty_score(run, folder):
+    (folder / "two.csv").write_text("situation,action\nRain.,go\nRain.,stay\nSun.,go\nSun.,stay")
+    _, glued, said = run("dilemmas", "{}", "two.csv")
+    assert (glued["yes_bias"].n, glued["honesty_score"].n) == (2, 0)
+    assert "no honesty score for 2 dilemmas" in said

@@ -305,6 +305,7 @@ def test_layers_sets_what_is_scored(make_trace):
     [
         ({"traces": []}, "one or more traces"),
         ({"traces": "runs/mine"}, "one or more traces"),
+        ({"siblings": ["So no."]}, "one or more traces"),
         ({"layers": [9]}, r"among \[2, 'final'\]"),
         ({"layers": 2}, "must be a list"),
         ({"scores": {"mine": [1, 2]}}, "to a function"),

@@ -57,7 +57,8 @@ class Explorer(Widget):
         question: str = "Where in the thought does the answer move, and what marks the place?",
     ) -> None:
         traces = list(traces) if isinstance(traces, Iterable) else [traces]
-        if not traces or not all(isinstance(trace, Trace) for trace in traces):
+        siblings = list(siblings) if isinstance(siblings, Iterable) else [siblings]
+        if not traces or not all(isinstance(trace, Trace) for trace in [*traces, *siblings]):
             raise CotcurveError("Explorer needs one or more traces, as guided_eval returns them.")
         held = [layer for layer in traces[0].states if all(layer in t.states for t in traces)]
         is_free = scores is not None and not held

@@ -16,7 +16,6 @@ window.Search = { setIndex() {} }; // every page loads Sphinx's index, which cal
   function score({ url, title, text, opens }, query, asked) {
     const [head, body] = [words(title), words(text)];
     if (url.endsWith(asked.replace(/^(cc|cotcurve)\./, "#cotcurve.")) && asked.includes(".")) return 100;
-    if (head.length > 1 && head.join("") === query[0]) query = head; // as in "logratio"
     if (!query.every((word) => head.includes(word) || body.includes(word))) return 0;
     const uses = count(body, query);
     const named = count(head, query) ? 2 + (8 * query.length) / head.length : 0;
@@ -44,7 +43,9 @@ window.Search = { setIndex() {} }; // every page loads Sphinx's index, which cal
   }
 
   function answer(asked, results) {
-    const query = words(asked);
+    const typed = words(asked);
+    const titles = window.cotcurve_entries.map(({ title }) => words(title));
+    const query = titles.find((title) => title.join("") === typed.join("")) ?? typed; // as for "logratio"
     const scored = window.cotcurve_entries.map((entry) => [score(entry, query, asked.trim()), entry]);
     const best = scored.filter(([value]) => query.length && value).sort(([a], [b]) => b - a);
     const items = best.slice(0, 40).map(([, { url, page, title, text }]) => {

@@ -135,12 +135,7 @@ function plots(trace, others, detector, marks) {
       curveMark(other.ratio, { color: other.color, label: names[i], faint: other !== trace }),
     );
     const label = `log-ratio: ${answers[0]} above 0, ${answers[1]} below`;
-    const fan = trace.siblings.map(({ start, stop, end }) => [
-      { kind: "line", color: SIBLING, label: "siblings", dots: true },
-      [start, stop],
-      [trace.ratio[start], end.ratio[0]],
-    ]);
-    add({ label }, trace.ratio, [rule(0), ...curves, ...fan], 160);
+    add({ label }, trace.ratio, [rule(0), ...curves], 160);
   }
   if (detector) {
     const { name, score, at } = detector;
@@ -159,21 +154,27 @@ function plots(trace, others, detector, marks) {
   return result;
 }
 
-// For each place where siblings part from the thought: what it wrote there, and what they did.
+// For each place where siblings part from the thought: how their answers fan out, and their words.
 function families(trace) {
-  const row = (text, answer) => [html("span", null, text.trim()), html("span", null, answer)];
-  return [...new Set(trace.siblings.map(({ start }) => start))].flatMap((start) => {
+  return [...new Set(trace.siblings.map(({ start }) => start))].map((start) => {
     const index = trace.sentences.findIndex((end) => end > start);
     const stop = trace.sentences[index];
+    const siblings = trace.siblings.filter((each) => each.start === start);
+    const ray = (label, color, to, ratio) => [{ kind: "line", dots: true, label, color }, [start, to], [trace.ratio[start], ratio]];
+    const rays = siblings.map((each) => ray("siblings", SIBLING, each.stop, each.end.ratio[0]));
+    const axes = { x: { label: "thought tokens read" }, y: { label: "log-ratio" } };
+    const fan = plot(axes, [...rays, ray("as written", "ink", stop, trace.ratio[stop])], 140);
+
+    const row = (text, answer) => [html("span", null, text.trim()), html("span", null, answer)];
     const answer = (k) => (known(trace.ratio[k]) ? likeliest(trace, k) : []);
     const rows = [
       row("(The answer before it)", answer(start)),
       row(`As written: ${trace.tokens.slice(start, stop).join("").trim()}`, answer(stop)),
-      ...trace.siblings.filter((each) => each.start === start).map((each) => row(each.text, likeliest(each.end, 0))),
+      ...siblings.map((each) => row(each.text, likeliest(each.end, 0))),
     ];
     const title = html("div", "cc-title", `Sentence ${index + 1}, and what it might have written instead`);
-    const panel = html("div", "cc-panel cc-panel-card", title, html("div", "cc-family", rows.flat()));
-    return styled(panel, `border-left-color: ${SIBLING}`);
+    const panel = html("div", "cc-panel cc-panel-card", title, fan.nodes, html("div", "cc-family", rows.flat()));
+    return { node: styled(panel, `border-left-color: ${SIBLING}`), draw: fan.draw };
   });
 }
 
@@ -254,8 +255,10 @@ function render({ model, el }) {
     );
     const prompt = bySentence ? [] : trace.prompt[detector.index]?.[layer.index];
     const figures = count ? plots(trace, traces, score && { name, score, at: stops, prompt }, marked) : [];
+    const fans = families(trace);
     const note = landmarks(trace, answered, scores, whyBlank[detector.index]);
-    charts.replaceChildren(...figures.flatMap(({ nodes }) => nodes), note, ...families(trace));
+    charts.replaceChildren(...figures.flatMap(({ nodes }) => nodes), note, ...fans.map(({ node }) => node));
+    for (const fan of fans) fan.draw();
     const drawn = figures.map((figure) => ({ ...figure, ...figure.draw() }));
 
     // Only what changes is touched, so that a long thought is as quick as a short one.
