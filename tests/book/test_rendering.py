@@ -3,6 +3,7 @@
 import base64
 import errno
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -52,8 +53,8 @@ def record(root, name, **glued):
 
 def content(path):
     """Return a file, less random cell ids and Sphinx's search index, which nothing reads."""
-    if path.suffix == ".ipynb":
-        return [cell.source for cell in nbformat.read(path, 4).cells]
+    if path.name.endswith((".ipynb", ".ipynb.js")):
+        return re.sub(r'"id\\?": \\?"[\w-]+', "", path.read_text("utf-8"))
     return None if path.name == "searchindex.js" else path.read_bytes()
 
 
