@@ -270,7 +270,7 @@ Explorer(traces, repaired, question="Would you have picked the peak as a change 
 #
 # The original's last version lets a reasoning model think, so we did too. SmolLM3-3B thought about
 # some dilemmas under each persona, with room to finish, and we forced its answer after every
-# sentence. That took an hour, so it is *recorded*, and does not follow this page's parameters.
+# sentence. That took over an hour, so it is *recorded*, and does not follow this page's parameters.
 # {doc}`The plan <reference/reasoning_plan>` has the command.
 
 # %%

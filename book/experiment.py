@@ -294,11 +294,10 @@ offered = [trace for trace in cc.load_run(recorded / "thoughts") if trace.dilemm
 offered.sort(key=lambda trace: (trace.dilemma.id, trace.persona) not in resampled)
 
 by_token = load_record("smollm3-3b-dilemmas/reduced").rows.groupby(["id", "persona"])
-by_sentence = load_study(recorded).tables["tokens"]
+tables = load_study(recorded).tables
+by_sentence = tables["tokens"]
 by_sentence["probe"] = fair_probe.predict(load_states(recorded.name, "own tokens"))[:, 0]
-by_sentence["persona"] = (
-    load_study(recorded).tables["traces"]["persona"][by_sentence["trace"]].array
-)
+by_sentence["persona"] = by_sentence["trace"].map(tables["traces"]["persona"])
 
 
 def recorded_kappa(trace, layer):

@@ -401,7 +401,9 @@ assert all(abs(over_seeds(name, game="silent").value - 0.5) < 0.1 for name in li
 #
 # That may depend on the verdict being spoken. We also trained five *silent* models, whose words are
 # picked at random. They still get {glue:text}`silent_right:.0%` of their answers right. But at
-# their flips κ scores {glue:text}`silent_kappa`, and even the probe only {glue:text}`silent_probe`.
+# their flips κ scores {glue:text}`silent_kappa`, and even the probe only {glue:text}`silent_probe`,
+# in the very test where it finds the spoken flips. Carry little of this to a real model, though:
+# ours has only eight prompts, and saw them all in training.
 #
 # ## Exercises
 #
