@@ -21,6 +21,7 @@ from .._trace import Layer, Trace
 
 Stride = int | str
 Stop = Callable[[Trace], object]
+ENDS_ONLY = 10**9  # a stride that forces the answer only before and after the thought
 _MARK = re.compile(r"[.!?…。！？\n]")  # a sentence can only have ended just after one of these
 
 

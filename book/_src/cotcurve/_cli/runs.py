@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_STATES = 10**9  # bytes that are read into memory to make a page
-_ENDS_ONLY = 10**9  # a stride that forces the answer only before and after the thought
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
@@ -68,6 +67,7 @@ def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
 
 
 def _eval(arguments: argparse.Namespace) -> None:
+    from .._eval.thinker import ENDS_ONLY
     from .._runs.folder import RunFolder
     from .._runs.resume import rank_and_world
 
@@ -81,7 +81,7 @@ def _eval(arguments: argparse.Namespace) -> None:
             personas = {"plain": ""}
         stride = arguments.stride or (1 if arguments.answer_curve else None)
         if stride is None and any(dilemma.answer for dilemma in dilemmas):
-            stride = _ENDS_ONLY
+            stride = ENDS_ONLY
         folder = cc.eval_to_disk(
             options.model_from(arguments),
             dilemmas,

@@ -9,7 +9,7 @@ from typing import Any
 from .._detectors import layer_at
 from .._dilemmas import Dilemma
 from .._eval.requests import make_requests, run_requests, trace_bar
-from .._eval.thinker import Measures, Request, Stride
+from .._eval.thinker import ENDS_ONLY, Measures, Request, Stride
 from .._files import digest
 from .._model import LanguageModel
 from .._model.text import TextCodec
@@ -23,7 +23,6 @@ from ._crossed import PROBE_DEPTH, Line, crossed_protocol
 from ._design import LONGEST_SIBLING, N_SIBLINGS
 from ._siblings import lookahead
 
-_ENDS_ONLY = 10**9  # a stride that forces the answer only before and after the thought
 _THOUGHTS_A_PART = 64
 _SHORT_ONES_A_PART = 16 * N_SIBLINGS
 
@@ -45,7 +44,7 @@ class Stages:
         """The model's own thoughts. Those at the places ``in_depth`` get answer curves."""
         asked = (self.lm, dilemmas, self.personas, self.protocol)
         requests = list(make_requests(*asked))
-        measures = [Measures(self.layers, True, _ENDS_ONLY)] * len(requests)
+        measures = [Measures(self.layers, True, ENDS_ONLY)] * len(requests)
         for place in in_depth:
             measures[place] = Measures(self.layers, True, self.stride)
         longest = max(len(request.given) + request.n_more for request in requests)
