@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 from .._errors import CotcurveError
 from .._ours import OurFiles
 from ..book._builder.parameters import gather
-from ..book._folders import find_root, packaged_root
+from ..book._folders import content_files, find_root, packaged_root
 from . import options
 
 if TYPE_CHECKING:
     from ..book._builder.book import Book
 
 _TOOLCHAIN = ("anywidget", "ipykernel", "jupyter_book", "jupytext", "matplotlib", "papermill")
-_STRAYS = ("__pycache__", "_build", "_src", ".*", "*.ipynb")
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
@@ -182,12 +180,8 @@ def _init(arguments: argparse.Namespace) -> None:
     folder = arguments.folder.expanduser()
     if folder.resolve().is_relative_to(source / "book"):
         raise CotcurveError(f"{folder} is inside the book being copied. Choose another folder.")
-    paths = [path.relative_to(source) for path in sorted((source / "book").rglob("*"))]
-    names = [path.as_posix() for path in paths if (source / path).is_file() and not _is_stray(path)]
+    files = content_files(source / "book", skip=[source / "book" / "_src"])
+    names = [file.relative_to(source).as_posix() for file in files if file.suffix != ".ipynb"]
     names += ["_config.yml", "_toc.yml"]
     OurFiles(folder).write({name: (source / name).read_bytes() for name in names})
     print(f"Wrote the book. Next: cd {shlex.quote(str(folder))} && cotcurve build")
-
-
-def _is_stray(path: Path) -> bool:
-    return any(fnmatch(part, pattern) for part in path.parts for pattern in _STRAYS)

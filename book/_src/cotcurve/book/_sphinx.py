@@ -24,7 +24,7 @@ from sphinx.util import logging
 
 from .._files import write_whole
 from ._builder import editions, lookup, pages, reference
-from ._builder.book import Book, code_cells
+from ._builder.book import Book, figures
 from ._builder.changes import Changes
 from ._builder.markdown import Sources
 from ._builder.scripts import provide
@@ -140,9 +140,9 @@ def _button(text: str, url: str, icon: str, label: str) -> dict[str, str]:
 
 def _alts(notebook: nbformat.NotebookNode) -> Iterator[tuple[str, str]]:
     """Yield the name that MyST-NB gives each figure's file, with its alt text."""
-    for output in (output for cell in code_cells(notebook) for output in cell.outputs):
-        if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
-            yield hashlib.sha256(base64.b64decode(output.data["image/png"])).hexdigest(), alt
+    for figure in figures(notebook):
+        name = hashlib.sha256(base64.b64decode(figure.data["image/png"])).hexdigest()
+        yield name, figure.metadata["image/png"]["alt"]
 
 
 def _read_only_the_toc(app: Sphinx, config: Config) -> None:

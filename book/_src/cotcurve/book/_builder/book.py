@@ -42,6 +42,12 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in code if "injected-parameters" not in tags(cell)]
 
 
+def figures(notebook: NotebookNode) -> list[NotebookNode]:
+    """Return the outputs that are pictures with alt text."""
+    outputs = (output for cell in code_cells(notebook) for output in cell.outputs)
+    return [each for each in outputs if "alt" in each.get("metadata", {}).get("image/png", {})]
+
+
 @dataclass
 class Chapter:
     """A percent-format script.

@@ -40,13 +40,9 @@ def edition(
     else:
         cells = [new_markdown_cell(sources.prose[docname])]
     for cell in cells:
-        if cell.cell_type == "markdown":
-            cell.source = translate(cell.source)
-        else:
+        if cell.cell_type == "code":
             _tidy(cell)
-    if appendix := translate.appendix():
-        cells.append(new_markdown_cell(appendix))
-    return new_notebook(cells=cells, metadata=KERNEL), translate.pages
+    return new_notebook(cells=translate.cells(cells), metadata=KERNEL), translate.pages
 
 
 def package_address(book: Book) -> str:
@@ -75,12 +71,8 @@ def as_run(book: Book, docname: str, executed: NotebookNode) -> None:
     """Make an executed chapter readable in Jupyter, with the numbers of that run in its prose."""
     translate = Translator(Sources(book, {docname: executed}), docname, on_the_web(book))
     unshown = {"attempt", "mistake"}
-    executed.cells = [cell for cell in executed.cells if not unshown & set(tags(cell))]
-    for cell in executed.cells:
-        if cell.cell_type == "markdown":
-            cell.source = translate(cell.source)
-    if appendix := translate.appendix():
-        executed.cells.append(new_markdown_cell(appendix))
+    shown = [cell for cell in executed.cells if not unshown & set(tags(cell))]
+    executed.cells = translate.cells(shown)
 
 
 def _for_reader(cells: list[NotebookNode], solutions: bool) -> Iterator[NotebookNode]:

@@ -9,11 +9,12 @@ from functools import cached_property
 from textwrap import indent
 
 from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell
 from pybtex.database import Entry, parse_file
 
 from ..._reading import read_text
 from .._display import glued_values
-from .book import Book, code_cells
+from .book import Book, figures
 
 _ROLE = re.compile(r"\{([\w:-]+)\}`([^`<]*?)\s*(?:<([^`>]*)>)?`")
 _DIRECTIVE = re.compile(
@@ -86,6 +87,14 @@ class Translator:
         text = _PAGE_LINK.sub(lambda m: self._page(m[2], m[1]) if m[2] else m[1], text)
         return _ROLE.sub(self._role, _IMAGE.sub(self._image, text))
 
+    def cells(self, cells: list[NotebookNode]) -> list[NotebookNode]:
+        """Translate the prose among some cells, in place, and give them with their appendix."""
+        for cell in cells:
+            if cell.cell_type == "markdown":
+                cell.source = self(cell.source)
+        appendix = self.appendix()
+        return [*cells, new_markdown_cell(appendix)] if appendix else cells
+
     def appendix(self) -> str:
         """The terms and works that were mentioned, spelt out."""
         lists = {"Terms": self.terms.values(), "References": self.works.values()}
@@ -111,13 +120,10 @@ class Translator:
     def _figure(self, name: str) -> str:
         """A picture that this chapter makes further on, and pastes here."""
         ran = self.sources.executed.get(self.docname)
-        for output in (
-            output for cell in (code_cells(ran) if ran else []) for output in cell.outputs
-        ):
-            about = output.get("metadata", {})
-            if about.get("scrapbook", {}).get("name") == name and "image/png" in about:
-                picture = f"data:image/png;base64,{output.data['image/png'].strip()}"
-                return f"![{_plain(about['image/png']['alt'])}]({picture})"
+        for figure in figures(ran) if ran else []:
+            if figure.metadata.get("scrapbook", {}).get("name") == name:
+                picture = f"data:image/png;base64,{figure.data['image/png'].strip()}"
+                return f"![{_plain(figure.metadata['image/png']['alt'])}]({picture})"
         is_own_widget = name in self.sources.glued.get(self.docname, {})
         return (
             "*The widget for this appears further down, where it is made.*" if is_own_widget else ""
