@@ -514,6 +514,6 @@ for name, kept in {"uncrossed": design.index[starts_for], "crossed": design.inde
 # - At a reversed stance κ shows no clear spike, in a test where a probe finds the reversal.
 # - The state at a sentence's end gives away a written contradiction, whether or not the answer
 #   changes. `cc.change_score` reads that.
-# - At a shift of criterion, in a model that follows one, κ does no more than at any new word.
+# - At a shift of criterion, in a model that follows one, we find no more in κ than at a new word.
 #
 # All of these changes were put there by us. {doc}`experiment` asks about the model's own.

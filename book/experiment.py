@@ -20,12 +20,15 @@
 # from a wrong answer to the right one. Beside κ is a {term}`probe`, which we train below. Neither
 # had a part in that choice. One thought can show anything, so we must count over many.
 #
-# **Prerequisites:** {doc}`guided_cot` and {doc}`criterion_shift`. **Reading time:** 25 minutes.
+# **Prerequisites:** {doc}`guided_cot` and {doc}`criterion_shift`. **Reading time:** 30 minutes.
 
 # %% tags=["parameters"]
 n_examples: int = 3  # recorded thoughts in the opening widget; 1 or more
+record: bool = False  # remake the recorded early stops, with SmolLM3-3B (6 GB, about 9 minutes)
 
 # %% tags=["hide-input"]
+import json
+import shutil
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
@@ -92,6 +95,8 @@ table(frame.loc[moves >= 0.25, ["text", "answer", "move"]])
 # | `before`, `step` | the log-ratio before it, and what it adds to that |
 # | `confidence` | the share of the likelier answer before it |
 # | `move`, `change` | the size of its move, and whether that reaches 0.25 |
+# | `change_of_mind` | whether a change of mind is placed there |
+# | `token`, `last` | whether it holds a line break, and whether it ends the thought |
 # | `scored` | false for a first sentence, where κ is distorted, and for one that was cut |
 
 # %%
@@ -100,7 +105,6 @@ sentences = study.tables["tokens"]  # in this study, each row is a whole sentenc
 table(sentences[["position", "length", "confidence", "move", "detector:Frenet κ"]].head(4))
 
 # %% tags=["hide-input"]
-PLANNED = 400
 thoughts = study.tables["traces"]
 scored = sentences.query("scored")
 glue("n_questions", len(thoughts))
@@ -109,21 +113,17 @@ glue("n_moves", int(scored["change"].sum()))
 glue("n_changes", int(scored["change_of_mind"].sum()))
 glue("finished", thoughts["finished"].mean())
 glue("mass", sentences["mass"].mean())
-progress = f"All {PLANNED} planned questions are in."
-if len(thoughts) < PLANNED:
-    progress = f"So far {len(thoughts)} of the {PLANNED} planned questions are in."
-glue("progress", progress)
 
 # %% [markdown]
-# {glue:text}`progress` Their thoughts hold {glue:text}`n_sentences:,` sentences, with
+# The {glue:text}`n_questions:d` thoughts hold {glue:text}`n_sentences:,` sentences, with
 # {glue:text}`n_moves:d` moves and {glue:text}`n_changes:d` changes of mind. The model finished
-# {glue:text}`finished:.0%` of them in the room that we gave it, and its {term}`answer mass` along
-# the way is {glue:text}`mass:.2f`.
+# {glue:text}`finished:.0%` of them within our limit of 640 tokens, and the rest count as they
+# stand. Its {term}`answer mass` along the way is {glue:text}`mass:.2f`.
 #
 # ## Compare like with like
 #
-# A sentence's score is its highest κ. The {term}`AUROC` is how often a move outscores a sentence
-# that is none, so we count the pairs.
+# A sentence's score is its highest κ, at layer 28 of 36. The {term}`AUROC` is how often a move
+# outscores a sentence that is none, so we count the pairs.
 
 
 # %%
@@ -145,10 +145,11 @@ print(f"being unsure: {auroc(-scored['confidence'], is_move):.2f}")
 # high peak. A detector could score well by noticing only that. So `score_rows`, from
 # `cotcurve.study`, compares a move only with sentences of other thoughts that are *alike*: in the
 # same narrow band of position, length and confidence. A move with no such match drops out, so
-# fairness costs us some of our sample. The 95% interval is over the n questions that are left.
+# fairness costs us some of our sample. The 95% interval is over the n questions that are left,
+# whether they give a move or only its match.
 
 # %%
-ALIKE = ["position", "length", "confidence", "token", "last"]  # the last two: how it ends
+ALIKE = ["position", "length", "confidence", "token", "last"]
 
 
 def score(values):
@@ -179,8 +180,10 @@ targets["settled"] = log_ratio * final_answer
 
 # %% [markdown]
 # The probe is a *ridge regression*: a weighted sum of the state's numbers, each rescaled to the
-# same spread, with a penalty `alpha` on large weights. We chose that penalty on the puzzles. A
-# probe must be tested on questions that it has never seen. So we deal the questions into five
+# same spread, with a penalty `alpha` on large weights. We picked this probe from about 40 that we
+# tried on the puzzles. The recorded states are coarsely rounded, to keep them small.
+#
+# A probe must be tested on questions that it has never seen. So we deal the questions into five
 # *folds*, and read each with a probe that was fitted to the other four and to the puzzles.
 
 # %%
@@ -201,9 +204,9 @@ def read(probes, states, ids):
 
 
 # %% [markdown]
-# Anyone who reads "so the answer is No" might guess that the answer just moved. To see what the
-# model's own states add, we fit the same probe to a small *reader*, SmolLM2-360M, which was only
-# shown the text.
+# Anyone who reads "so the answer is No" might guess that the answer just moved. To see how far
+# the text alone takes a small model, we fit the same probe to a *reader*, SmolLM2-360M, which was
+# only shown the text.
 
 # %%
 folds = known["id"].map(fold_of)  # a puzzle is in no fold, so every probe sees it
@@ -279,7 +282,8 @@ from_the_start
 # The fairest control for a sentence is another that the model might have written in its place. So
 # we go back to the start of a move, and sample six {term}`siblings <sibling>`. They share the
 # question, the thought so far and the model's confidence. Some move the answer and some do not.
-# Does a detector score the movers higher?
+# Does a detector score the movers higher? Sampling is slow, so in every 50 questions we did this
+# for 16 moves, taking changes of mind first.
 #
 # See them fan out at the foot of this explorer, on {doc}`the appetizer's <appetizer>` dilemmas. The
 # menu lists those for which we recorded siblings, under one of the personas. The probe has seen
@@ -315,6 +319,43 @@ question = "Do the siblings all go the same way? Does any detector single out th
 Explorer(offered, detectors, siblings=redrawn, layers=[28, 23, 18, 12], question=question)
 
 # %% [markdown]
+# ## Is a forced answer its mind?
+#
+# Our labels rest on one phrase, `My choice: **`. So we checked some changes of mind on both sides:
+# *before*, where the model was last sure of the old answer, and *after*, where it was next sure of
+# the new one. We asked with a second phrase, and we also let it think on freely, twice. How often
+# does it give the new answer?
+
+# %%
+proxies = [load_record(f"smollm3-3b/batch-{n}/proxy") for n in [2, 3]]
+replies = pd.concat(proxy.rows for proxy in proxies)
+
+gives_new = {"before": {}, "after": {}}
+for (side, way), rows in replies.groupby(["side", "kind"]):
+    gives_new[side][way] = cc.estimate(rows["gives_new"], groups=rows["id"])
+table(pd.DataFrame(gives_new))
+
+# %% tags=["hide-input"]
+second = replies.query("kind == 'second phrase'")
+by_side = second.pivot_table("gives_new", "id", "side")
+turned = cc.estimate(by_side["after"] - by_side["before"], bounds=(-1, 1))
+second_mass = cc.estimate(second["answer_mass"], second["id"], bounds=(0, 1))
+glue("second_turned", turned)
+glue("second_mass", second_mass)
+glue("anyway", gives_new["before"]["continuation"].value)
+assert turned.low > 0.25 and gives_new["after"]["continuation"].value >= 0.75
+assert second_mass.value < 0.9 and gives_new["before"]["continuation"].value > 0.5
+
+# %% [markdown]
+# The plan set three conditions, and two hold. The second phrase turns too, by
+# {glue:text}`second_turned`, and a free thought keeps the new answer. But the second phrase's
+# answer mass is only {glue:text}`second_mass`, where we asked for 0.9. **So the check fails, and
+# our headline speaks of the forced answer, not of the mind.**
+#
+# Look also at the free thoughts from *before*: {glue:text}`anyway:.0%` of them reach the new answer
+# anyway. So a forced answer is what the model would say now, and not where it is heading. The turn
+# may already have been on its way, or the model may reason its way to it again. We cannot tell.
+#
 # ## The result
 #
 # Now every detector meets three tests: on changes of mind, on all moves, and among siblings.
@@ -371,52 +412,60 @@ ax.set_xlabel("AUROC, with its 95% interval.\nShaded: too small to matter")
 show(fig, "The AUROC of κ, four other detectors and a control, in three tests.", name="answer")
 
 # %% tags=["hide-input"]
+SHORT = {"Frenet κ": "kappa", "move probe": "probe", "reader's probe": "reader", MADE_UP: "control"}
+SHORT |= {"answer probe": "answer", "keywords": "keywords", "entropy": "entropy"}
 for test, key in zip(comparisons, ["changes", "moves", "siblings"], strict=True):
-    for name, short in {"Frenet κ": "kappa", "move probe": "probe", MADE_UP: "control"}.items():
+    for name, short in SHORT.items():
         glue(f"{short}_{key}", results.loc[name, test])
         glue(f"{short}_{key}_verdict", verdicts.loc[name, test])
-glue("reader_moves", results.loc["reader's probe", "moves"])
-glue("answer_moves", results.loc["answer probe", "moves"])
+assert results.loc["entropy", "moves"].high < 0.5
+
+planted = study.stances()
+assert planted.loc["supervised probe", "verdict"] == "supported"  # or else all is untested
+glue("planted_probe", planted.loc["supervised probe", "across"])
+glue("planted_kappa", planted.loc["Frenet κ", "across"])
 
 scored = sentences.query("scored")
 gain = score_rows(scored, adjust=ALIKE, baseline="reader's probe").loc["move probe", "gain"]
 glue("gain", gain)
-glue("gain_says", "clearly" if gain.verdict == "positive" else "not clearly")
-glue("aim_says", "reaches" if results.loc["move probe", "moves"].value >= 0.9 else "falls short of")
-
-SAYS = {
-    "supported": "κ spikes where the model changes its mind.",
-    "reversed": "κ does not spike where the model changes its mind. It dips.",
-    "ruled out": "κ does not mark where the model changes its mind.",
-}
-verdict = verdicts.loc["Frenet κ", "changes of mind"]
-says = SAYS.get(verdict, "Whether κ marks a change of mind is still open.")
-if verdict == "inconclusive" and results.loc["Frenet κ", "changes of mind"].high < 0.6:
-    says = "κ does not spike where the model changes its mind, though it may dip a little."
-glue("kappa_says", says)
-works = verdicts.loc["move probe", "moves"] == "supported"
-glue("probe_says", "finds where the answer moves" if works else "is the best candidate so far")
+assert gain.verdict == "positive" and results.loc["move probe", "moves"].high < 0.9
+assert verdicts.loc["Frenet κ", "changes of mind"] == "ruled out"  # as the headline says
+assert verdicts.loc["move probe", "changes of mind"] == "supported"
 
 # %% [markdown]
-# **{glue:text}`kappa_says`**
+# **κ does not mark where the model's forced answer turns.**
 #
-# | test | κ | verdict |
-# | --- | --- | --- |
-# | changes of mind | {glue:text}`kappa_changes` | {glue:text}`kappa_changes_verdict` |
-# | all moves | {glue:text}`kappa_moves` | {glue:text}`kappa_moves_verdict` |
-# | among siblings | {glue:text}`kappa_siblings` | {glue:text}`kappa_siblings_verdict` |
+# - **Changes of mind:** {glue:text}`kappa_changes`, which is "{glue:text}`kappa_changes_verdict`".
+# - **All moves:** {glue:text}`kappa_moves`, which is "{glue:text}`kappa_moves_verdict`".
+# - **Among siblings:** {glue:text}`kappa_siblings`, which is "{glue:text}`kappa_siblings_verdict`".
 #
-# **The probe** gets {glue:text}`probe_moves` on moves, which {glue:text}`aim_says` our plan's aim
-# of 0.9, and {glue:text}`probe_changes` on changes of mind. The reader gets
-# {glue:text}`reader_moves` on moves, so the model's own states are {glue:text}`gain_says` better:
-# the gain is {glue:text}`gain`. We could instead read the *answer* from each state, and watch that
-# reading step. That gets {glue:text}`answer_moves`.
+# *Ruled out* means that the whole interval lies between 0.4 and 0.6. A smaller effect may remain.
+#
+# A second control uses real states. We wrote reversals into this model's thoughts on 40 questions,
+# as in {doc}`criterion_shift`. A probe learns from ten, and finds them in the rest:
+# {glue:text}`planted_probe`. There κ gets {glue:text}`planted_kappa`.
+#
+# **The probe** gets {glue:text}`probe_moves` on moves, which falls short of our plan's aim of 0.9.
+# It gets {glue:text}`probe_changes` on changes of mind, and {glue:text}`probe_siblings`
+# among siblings.
+#
+# **The small reader** gets much of that from the text alone: {glue:text}`reader_moves` on moves,
+# and {glue:text}`reader_siblings` among siblings. Compared on the very same moves, the probe gains
+# {glue:text}`gain`, so there it beats the reader.
+#
+# **Other rivals,** on moves:
+#
+# - Reading the *answer* from each state, and watching that reading step: {glue:text}`answer_moves`.
+# - A sentence that opens with a word like “Wait”: {glue:text}`keywords_moves`.
+# - The sentence's highest {term}`entropy`: {glue:text}`entropy_moves`. A score below 0.5 points the
+#   other way: the model is *surer* of its words where its answer moves. On changes of mind it is
+#   {glue:text}`entropy_changes`.
 #
 # ### Would κ do better some other way?
 #
 # A sentence's highest κ is made to catch a spike, and could miss a dip. So we also try its mean and
 # its lowest. These side tests are all on moves, and none can change the verdicts above. The plan
-# names all but the lowest.
+# names all but the lowest, and we make no correction for the number of tests.
 
 # %% tags=["hide-input"]
 batches = sorted((results_dir() / "smollm3-3b").glob("*/reduced/rows.parquet"))
@@ -448,8 +497,14 @@ side["siblings, without originals"] = list(score_rows(rows, adjust=alike)["withi
 table(pd.DataFrame(side, ["κ", "own probe"]).T)
 say(
     f"In {by_siblings.sum()} of {len(by_siblings)} resampled moves, every sibling moved too. Those"
-    " were settled before the sentence began, and have no sibling as a control."
+    " did not depend on which sentence came, and have no sibling as a control."
 )
+assert all(kappa.low < 0.5 for kappa, _ in side.values())
+assert side["the sentence before a move"][0].high < 0.5
+
+# %% [markdown]
+# No form of κ clearly beats chance, in S-space or out of it. It is a little *low* in the sentence
+# before a move. Among so many tests, that is only a lead.
 
 # %% mystnb={"code_prompt_show": "Show every score and check, and the commands"} tags=["hide-cell"]
 table(results.fillna("–"))
@@ -457,13 +512,16 @@ table(study.checks().to_frame()[lambda checks: checks["estimate"].map(lambda e: 
 table(study.spaces()[["natural"]].rename(columns={"natural": "κ on moves"}))
 for batch, command in zip(study.info["batches"], study.info["command"].split("\n"), strict=True):
     quote(command, f"Begun at {batch['started']}, at commit {batch['commit'][:7]}")
+for proxy in proxies:
+    quote(proxy.command, f"Begun at {proxy.started}, at commit {proxy.commit}")
 
 # %% [markdown]
 # ## What is it good for?
 #
 # Much of a thought comes after the answer has stopped moving. Could we stop sooner? We replay three
 # rules: stop after so many tokens; stop once a forced answer is sure enough; or stop once the probe
-# for the target `settled` is high enough. Each forced answer costs the tokens of its phrase.
+# for the target `settled` is high enough. Each forced answer costs the tokens of its phrase. Our
+# aim was to save 40% of the tokens, and leave 95% of the answers unchanged.
 
 # %%
 FORCING = 7  # tokens that close the thought and ask for the answer
@@ -495,16 +553,20 @@ def stop_at(threshold, signal, n_forced):
 # %%
 def tries(signal, n_forced):
     thresholds = [*np.percentile(signal, range(101)), np.inf]
-    return [stop_at(threshold, signal, n_forced) for threshold in thresholds]
+    return {threshold: stop_at(threshold, signal, n_forced) for threshold in thresholds}
+
+
+def best_threshold(outcomes, ids):
+    safe = [t for t in outcomes if outcomes[t].loc[ids, "unchanged"].mean() >= 0.95]
+    return min(safe, key=lambda t: outcomes[t].loc[ids, "cost"].sum())
 
 
 def held_out(outcomes):
+    folds = pd.Series(fold_of)
     chosen = []
     for fold in range(5):
-        unseen = outcomes[0].index.map(fold_of) == fold
-        safe = [each for each in outcomes if each["unchanged"][~unseen].mean() >= 0.95]
-        cheapest = min(safe, key=lambda each: each["cost"][~unseen].sum())
-        chosen.append(cheapest[unseen])
+        threshold = best_threshold(outcomes, folds.index[folds != fold])
+        chosen.append(outcomes[threshold].loc[folds.index[folds == fold]])
     return pd.concat(chosen).sort_index()
 
 
@@ -515,8 +577,8 @@ whole = stop_at(np.inf, ends["tokens"], 1)["cost"]
 # %% tags=["hide-input"]
 fig, ax = plt.subplots(figsize=(5.2, 3.6))
 for name, color, dashes in zip(rules, [GREY, GREEN, AMBER], [":", "--", "-"], strict=True):
-    saved = [100 * (1 - each["cost"].sum() / whole.sum()) for each in tried[name]]
-    kept = [100 * each["unchanged"].mean() for each in tried[name]]
+    saved = [100 * (1 - each["cost"].sum() / whole.sum()) for each in tried[name].values()]
+    kept = [100 * each["unchanged"].mean() for each in tried[name].values()]
     ax.plot(saved, kept, dashes, color=color, label=name)
 ax.plot(40, 95, "k*", ms=12, label="our aim")
 ax.set(xlabel="% of tokens saved", ylabel="% of answers unchanged", xlim=(0, 100))
@@ -555,16 +617,60 @@ for name, ours in stopped.items():
         winner = f"The winner is {name}."
 at_aim = [name for name, (a, b) in outcome.items() if a.value >= 0.4 and b.value >= 0.95]
 say(f"{winner} Our aim is met by {' and '.join(at_aim) or 'none of them'}.")
+glue("saved", outcome["the probe"][0].value)
+glue("unchanged", outcome["the probe"][1].value)
 
 # %% [markdown]
-# The curves try every threshold, and the table is the fair test. To use a rule on a live thought,
-# give it to [`stop=`](reference/ask.md#stop-early-resample-and-save).
+# The curves try every threshold, and the table is the fair test.
+#
+# ### Stop a live thought
+#
+# That was a replay. To stop the model itself, hand it a rule as
+# [`stop=`](reference/ask.md#stop-early-resample-and-save), which sees the thought so far at each
+# sentence's end. We fit the probe without the puzzles, and try it on the first twelve of them.
+
+# %%
+final_probe = fit(known_states["own"], seen=known["id"].isin(fold_of))
+threshold = best_threshold(tried["the probe"], list(fold_of))
+
+
+def has_settled(so_far):
+    last_state = so_far.states[18][-1]
+    _move, _answer, settled = final_probe.predict([last_state])[0]
+    return settled >= threshold
+
+
+if record:
+    lm = cc.load_model("HuggingFaceTB/SmolLM3-3B")
+    questions = [puzzle.dilemma for puzzle in puzzles[:12]]
+    protocol = puzzles[0].protocol  # with the same seed, it begins the same thoughts again
+    live = cc.guided_eval(lm, questions, {"plain": ""}, protocol, layers=[18], stop=has_settled)
+
+# %% tags=["hide-input"]
+folder = results_dir() / "smollm3-3b-stopped"
+if record:
+    shutil.rmtree(folder, ignore_errors=True)
+    note = f"The probe was fitted to {len(fold_of)} questions."
+    cc.save_run([replace(each, states={}) for each in live], folder, note=note)
+
+live = cc.load_run(folder)
+early = cc.to_frame(live).set_index("id")
+full = outcomes.set_index("id").loc[early.index]
+is_same = early["log_ratio"] * full["log_ratio"] > 0
+lengths = pd.DataFrame({"tokens, whole": full["n_tokens"], "stopped": early["n_tokens"]})
+table(lengths.assign(answer=is_same.map({True: "the same", False: "changed"})))
+made = json.loads((folder / "manifest.json").read_bytes())
+where = f"Recorded at {made['started']}, at commit {made['commit'][:7]}."
+quote("cotcurve run experiment -p record true", f"{where} {made['settings']['note']}")
+
+# %% [markdown]
+# So few thoughts show the rule at work, and do not measure it. `stop=` also forces an answer at
+# each sentence. This rule never reads those, and the replay did not charge it for them.
 #
 # ## Limits
 #
 # - **One model, one kind of question**, and one thought about each.
-# - **A forced answer is a proxy** for what the model thinks. The plan's checks, with a second
-#   phrase and with free continuations, are not yet recorded.
+# - **A forced answer is a proxy** for what the model thinks, and it passed two checks of three.
 # - **The probe learns from forced answers**, though it then needs none. It may find sentences that
 #   *state* something decisive, a moment after the model has worked it out.
 # - **The reader is smaller.** A gain over it does not show that the text holds no clue.
@@ -646,7 +752,9 @@ print(score(-sentences["confidence"]))
 #
 # - Forcing an answer after each sentence shows where a reasoning model moves, with no help from κ.
 # - A fair test compares a move with alike sentences, or with its own siblings.
-# - {glue:text}`kappa_says` On all moves it gets {glue:text}`kappa_moves`.
-# - A probe on the state at the sentence's end gets {glue:text}`probe_moves`.
+# - κ does not mark where that answer turns: {glue:text}`kappa_changes` on changes of mind.
+# - A probe on the state at the sentence's end does: {glue:text}`probe_changes`.
+# - Stopping by such a probe saves {glue:text}`saved:.0%` of the tokens, and keeps
+#   {glue:text}`unchanged:.1%` of the answers.
 #
 # That was our model and our questions. Now it is {doc}`your turn <your_turn>`.

@@ -55,7 +55,8 @@ def test_a_chapter_takes_and_passes_on_the_settings_of_what_it_uses(chapter):
     for opening, names in needs.items():
         for call in (call for call in calls if ast.unparse(call).startswith(opening)):
             assert names <= {keyword.arg for keyword in call.keywords} & set(chapter.parameters)
-    if re.search(r"(guided_eval|shared_eval|shared_study)\(", chapter.text):
+    thinks = re.search(r"(guided_eval|shared_eval|shared_study)\(", chapter.text)
+    if thinks and "model" in chapter.parameters:
         assert "thinking" in chapter.parameters and "thinking=thinking" in chapter.text
 
 

@@ -113,3 +113,11 @@ def test_every_recorded_batch_says_when_and_at_which_commit_it_began():
     for batch in load_study(RECORDED).info["batches"]:
         for made in (batch, batch["thoughts"]):
             assert pd.Timestamp(made["started"]).tzinfo and len(made["commit"]) == 40
+
+
+def test_each_stopped_thought_is_the_start_of_the_whole_one_that_it_is_compared_with():
+    whole = cc.load_run(RECORDED.with_name("smollm3-3b-puzzles") / "thoughts")
+    stopped = cc.load_run(RECORDED.with_name("smollm3-3b-stopped"))
+    for early, full in zip(stopped, whole[:12], strict=True):
+        assert early.dilemma == full.dilemma
+        assert early.tokens and early.tokens == full.tokens[: len(early.tokens)]

@@ -119,6 +119,7 @@ def test_each_figure_in_the_readme_is_the_one_that_its_row_and_column_name(monke
     expected = {
         "κ on changes of mind": [glued["kappa_changes"], glued["control_changes"]],
         "κ on moves": [glued["kappa_moves"], glued["control_moves"]],
+        "the probe on changes of mind": [glued["probe_changes"], glued["reader_changes"]],
         "the probe on moves": [glued["probe_moves"], glued["reader_moves"]],
         "κ on a switch of criterion": [switch.across["Frenet κ"], word.across["Frenet κ"]],
     }
@@ -127,7 +128,13 @@ def test_each_figure_in_the_readme_is_the_one_that_its_row_and_column_name(monke
         (row,) = (line for line in readme.splitlines() if line.startswith(f"| {label}"))
         assert re.findall(figure, row) == [str(effect).split(", n")[0] for effect in effects]
     assert len(re.findall(figure, " ".join(readme.split()))) == sum(map(len, expected.values()))
-    assert f"{glued['n_questions']} of its 400 questions" in readme
+    for claim in [
+        "each of {n_questions} yes-or-no questions",
+        "There were {n_changes} changes",
+        "saves {saved:.0%} of their tokens",
+        "keeps {unchanged:.1%} of their answers",
+    ]:
+        assert claim.format(**glued) in readme
 
 
 def test_the_records_are_small():
