@@ -30,6 +30,7 @@ record: bool = False  # remake the recorded early stops, with SmolLM3-3B (6 GB, 
 import json
 import shutil
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -617,8 +618,8 @@ for name, ours in stopped.items():
         winner = f"The winner is {name}."
 at_aim = [name for name, (a, b) in outcome.items() if a.value >= 0.4 and b.value >= 0.95]
 say(f"{winner} Our aim is met by {' and '.join(at_aim) or 'none of them'}.")
-glue("saved", outcome["the probe"][0].value)
-glue("unchanged", outcome["the probe"][1].value)
+glue("saved", outcome["the probe"][0])
+glue("unchanged", outcome["the probe"][1])
 
 # %% [markdown]
 # The curves try every threshold, and the table is the fair test.
@@ -649,9 +650,10 @@ if record:
 # %% tags=["hide-input"]
 folder = results_dir() / "smollm3-3b-stopped"
 if record:
-    shutil.rmtree(folder, ignore_errors=True)
     note = f"The probe was fitted to {len(fold_of)} questions."
-    cc.save_run([replace(each, states={}) for each in live], folder, note=note)
+    with TemporaryDirectory() as fresh:  # saved first, so that it names an unedited commit
+        cc.save_run([replace(each, states={}) for each in live], fresh, note=note)
+        shutil.copytree(fresh, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
 
 live = cc.load_run(folder)
 early = cc.to_frame(live).set_index("id")
@@ -754,7 +756,7 @@ print(score(-sentences["confidence"]))
 # - A fair test compares a move with alike sentences, or with its own siblings.
 # - κ does not mark where that answer turns: {glue:text}`kappa_changes` on changes of mind.
 # - A probe on the state at the sentence's end does: {glue:text}`probe_changes`.
-# - Stopping by such a probe saves {glue:text}`saved:.0%` of the tokens, and keeps
-#   {glue:text}`unchanged:.1%` of the answers.
+# - Such a probe can end a thought early. The share of tokens saved is {glue:text}`saved`, and of
+#   answers unchanged {glue:text}`unchanged`.
 #
 # That was our model and our questions. Now it is {doc}`your turn <your_turn>`.

@@ -131,10 +131,10 @@ def test_each_figure_in_the_readme_is_the_one_that_its_row_and_column_name(monke
     for claim in [
         "each of {n_questions} yes-or-no questions",
         "There were {n_changes} changes",
-        "saves {saved:.0%} of their tokens",
-        "keeps {unchanged:.1%} of their answers",
+        "saves {saved.value:.0%} [{saved.low:.0%}, {saved.high:.0%}] of their tokens",
+        "keeps {unchanged.value:.1%} [{unchanged.low:.1%}, {unchanged.high:.1%}] of their answers",
     ]:
-        assert claim.format(**glued) in readme
+        assert claim.format(**glued) in " ".join(readme.split())
 
 
 def test_the_records_are_small():
