@@ -292,6 +292,23 @@ def test_a_long_thought_scrolls_and_no_token_is_split(show, make_trace):
     assert strip["height"] < 400 and 0 < marked["y"] - strip["y"] < strip["height"]
 
 
+def test_far_down_a_page_it_opens_with_its_mark_in_sight(show, make_trace):
+    tokens = [*[" notwithstanding"] * 20, ".\n\n"] * 40
+    page = show(Explorer([make_trace(tokens=tokens)]), width=390)
+    page.add_init_script(
+        "document.adoptedStyleSheets = [new CSSStyleSheet()];"
+        "document.adoptedStyleSheets[0].replaceSync('body { padding-top: 9000px !important }')"
+    )
+    page.reload()
+    page.wait_for_selector(".cc-strip")
+    frames = "async () => { for (const _ of 'abcdefgh') await new Promise(requestAnimationFrame) }"
+    page.evaluate(frames)
+    page.locator(".cc-strip").scroll_into_view_if_needed()
+    page.evaluate(frames)
+    strip, marked = (page.locator(name).bounding_box() for name in (".cc-strip", ".cc-marked"))
+    assert page.evaluate("scrollY") > 8000 and 0 < marked["y"] - strip["y"] < strip["height"]
+
+
 def test_layers_sets_what_is_scored(make_trace):
     seen = []
     scores = {"spy": lambda trace, layer: seen.append(layer) or trace.entropy}

@@ -286,12 +286,15 @@ function render({ model, el }) {
       const labels = here.map(({ name }) => html("strong", null, ` · ${name}`));
       readout.replaceChildren(...forcedAnswer(trace, answered, k), html("div", null, place, value, labels));
     }
-    function settle() {
-      point(slider.index);
+    function showMark() {
       const show = () => reveal(strip, spans[stops[slider.index] - 1]);
       show();
       // The blocks that came into sight take their true heights a frame later.
       requestAnimationFrame(() => requestAnimationFrame(show));
+    }
+    function settle() {
+      point(slider.index);
+      showMark();
     }
     keep = () => {
       position = stops[slider.index];
@@ -312,6 +315,12 @@ function render({ model, el }) {
     link(strip, (event) => positions.get(event.target));
     for (const { canvas, xAt } of drawn) link(canvas, (event) => Math.round(xAt(event)));
     settle();
+    // Far from the screen the blocks' heights are only guesses, so look again on arrival.
+    new IntersectionObserver((entries, observer) => {
+      if (!entries.at(-1).isIntersecting) return;
+      observer.disconnect();
+      showMark();
+    }).observe(strip);
   }
 
   const traces = dilemmas.flatMap(({ actions }) => actions.flatMap(({ traces }) => traces));
