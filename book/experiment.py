@@ -506,6 +506,8 @@ assert side["the sentence before a move"][0].high < 0.5
 # %% [markdown]
 # No form of κ clearly beats chance, in S-space or out of it. It is a little *low* in the sentence
 # before a move. Among so many tests, that is only a lead.
+#
+# To remake a batch, see [the recorded studies](reference/study.md#the-recorded-studies).
 
 # %% mystnb={"code_prompt_show": "Show every score and check, and the commands"} tags=["hide-cell"]
 table(results.fillna("–"))

@@ -109,10 +109,11 @@ def test_the_public_questions_records_hold_no_text():
         assert texts <= {"id", "persona", "action_type", "kind", "side"}
 
 
-def test_every_recorded_batch_says_when_and_at_which_commit_it_began():
-    for batch in load_study(RECORDED).info["batches"]:
-        for made in (batch, batch["thoughts"]):
-            assert pd.Timestamp(made["started"]).tzinfo and len(made["commit"]) == 40
+def test_the_batches_and_the_stops_say_when_and_at_which_unedited_commit_they_began():
+    batches = load_study(RECORDED).info["batches"]
+    stops = json.loads((RECORDED.with_name("smollm3-3b-stopped") / "manifest.json").read_bytes())
+    for made in [*batches, *(batch["thoughts"] for batch in batches), stops]:
+        assert pd.Timestamp(made["started"]).tzinfo and len(made["commit"]) == 40
 
 
 def test_each_stopped_thought_is_the_start_of_the_whole_one_that_it_is_compared_with():
