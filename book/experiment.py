@@ -565,11 +565,11 @@ def best_threshold(outcomes, ids):
 
 
 def held_out(outcomes):
-    folds = pd.Series(fold_of)
     chosen = []
     for fold in range(5):
-        threshold = best_threshold(outcomes, folds.index[folds != fold])
-        chosen.append(outcomes[threshold].loc[folds.index[folds == fold]])
+        seen = [id_ for id_ in fold_of if fold_of[id_] != fold]
+        threshold = best_threshold(outcomes, seen)
+        chosen.append(outcomes[threshold].drop(seen))
     return pd.concat(chosen).sort_index()
 
 
@@ -646,8 +646,16 @@ def has_settled(so_far):
 if record:
     lm = cc.load_model("HuggingFaceTB/SmolLM3-3B")
     questions = [puzzle.dilemma for puzzle in puzzles[:12]]
-    protocol = puzzles[0].protocol  # with the same seed, it begins the same thoughts again
-    live = cc.guided_eval(lm, questions, {"plain": ""}, protocol, layers=[18], stop=has_settled)
+    no_persona = {"plain": ""}
+    protocol = puzzles[0].protocol  # the same seed begins the same thoughts
+    live = cc.guided_eval(
+        lm,
+        questions,
+        no_persona,
+        protocol,
+        layers=[18],
+        stop=has_settled,
+    )
 
 # %% tags=["hide-input"]
 folder = results_dir() / "smollm3-3b-stopped"

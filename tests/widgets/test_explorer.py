@@ -21,6 +21,10 @@ def readout(page):
     return page.locator(".cc-readout").inner_text().replace("−", "-")
 
 
+def wait_frames(page, n):
+    page.evaluate("async (n) => { while (n--) await new Promise(requestAnimationFrame) }", n)
+
+
 def test_each_setting_shows_its_own_trace_and_score(show, grid):
     page = show(Explorer(grid))
     page.get_by_label("Tokens read", exact=True).fill("4")
@@ -285,9 +289,7 @@ def test_a_long_thought_scrolls_and_no_token_is_split(show, make_trace):
         "[...strip.querySelectorAll('.cc-token')].every(s => s.getClientRects().length === 1)"
     )
     page.get_by_role("slider").fill("4000")
-    page.evaluate(
-        "async () => { for (const _ of 'abcd') await new Promise(requestAnimationFrame) }"
-    )
+    wait_frames(page, 4)
     strip, marked = (page.locator(name).bounding_box() for name in (".cc-strip", ".cc-marked"))
     assert strip["height"] < 400 and 0 < marked["y"] - strip["y"] < strip["height"]
 
@@ -301,10 +303,9 @@ def test_far_down_a_page_it_opens_with_its_mark_in_sight(show, make_trace):
     )
     page.reload()
     page.wait_for_selector(".cc-strip")
-    frames = "async () => { for (const _ of 'abcdefgh') await new Promise(requestAnimationFrame) }"
-    page.evaluate(frames)
+    wait_frames(page, 8)
     page.locator(".cc-strip").scroll_into_view_if_needed()
-    page.evaluate(frames)
+    wait_frames(page, 8)
     strip, marked = (page.locator(name).bounding_box() for name in (".cc-strip", ".cc-marked"))
     assert page.evaluate("scrollY") > 8000 and 0 < marked["y"] - strip["y"] < strip["height"]
 
