@@ -16,8 +16,8 @@ parts:
   - caption: The test
     chapters:
       - file: book/glass_box
-      - file: book/criterion_shift
       - file: book/experiment
+      - file: book/criterion_shift
   - caption: Over to you
     chapters:
       - file: book/your_turn
