@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import cotcurve as cc
+from cotcurve.traces import rounded
 
 
 def test_the_interval_is_students_t_over_group_means():
@@ -89,3 +90,24 @@ def test_tensors_are_values_groups_and_strata():
 def test_a_few_equal_answers_do_not_make_a_certainty(value):
     found, exact = cc.estimate([value] * 8), stats.binomtest(8 * value, 8).proportion_ci()
     assert (found.low, found.high) == pytest.approx(tuple(exact))
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "text"),
+    [
+        (0.955, {}, "0.955"),
+        (0.9496, {}, "0.9496"),
+        (0.95, {}, "0.95"),
+        (0.95 - 1e-12, {}, "0.95"),
+        (0.931, {}, "0.93"),
+        (-0.001, {}, "0.00"),
+        (np.nan, {}, "nan"),
+        (0.96, {"digits": 1}, "1.0"),
+        (0.949, {"digits": 1}, "0.9"),
+        (0.4004, {}, "0.4004"),
+        (0.955, {"digits": 1, "percent": True}, "95.5%"),
+        (0.9496, {"digits": 0, "percent": True}, "94.96%"),
+    ],
+)
+def test_rounding_keeps_a_value_on_its_side_of_each_threshold(value, options, text):
+    assert rounded(value, 0.4, 0.95, **options) == text

@@ -169,6 +169,7 @@ def synthetic_study(gap=0.0, *, mass=1.0, n=300):
         ({"gap": -GAP}, "reversed", "reversed", "but dips", "at or below 0.4"),
         ({}, "ruled out", "ruled out", "κ does not mark a change", "between 0.4 and 0.6"),
         ({"gap": GAP, "mass": 0.5}, "untested", "supported", "puts only 50.0%", "on the answers"),
+        ({"gap": GAP, "mass": 0.8998}, "untested", "supported", "only 89.98%", "on the answers"),
         ({"n": 7}, "too few to tell", "too few to tell", "14 times", "eight questions"),
     ],
 )
@@ -183,6 +184,21 @@ def test_a_whole_studys_verdicts(options, verdict, late, opening, reason):
     assert opening in first
     assert f"from its siblings? {verdict.capitalize()}" in paragraphs[2]
     assert {table.verdict["Frenet κ"] for table in study.comparisons().values()} == {verdict}
+
+
+@pytest.mark.parametrize(
+    ("kept", "in_prose", "in_table"), [(0.955, "95.5%", "0.955"), (0.9496, "94.96%", "0.9496")]
+)
+def test_a_report_shows_whether_stopping_kept_its_promise(kept, in_prose, in_table):
+    probe = cc.Probe.load(ROOT / "book" / "results" / "smollm3-3b-probe.safetensors")
+    rules = probe.report.assign(unchanged=cc.Estimate(kept, 0.93, 0.98, 460, np.nan))
+    study = synthetic_study(n=7)
+    info = study.info | {"stride": "sentence"}
+    report = " ".join(
+        replace(study, info=info, _probe=replace(probe, report=rules)).report().split()
+    )
+    assert f"leaves {in_prose} of answers" in report
+    assert f" {in_table} [0.93, 0.98] from 460 dilemmas" in report
 
 
 def test_only_events_that_have_a_match_count_as_compared():
@@ -233,7 +249,10 @@ def test_the_study_of_the_books_own_thoughts_finds_the_probe_and_a_saving(record
     assert best.name == "probe" and best["moves"].value > 0.8 and best["siblings"].low > 0.6
     saved, unchanged = recorded.probe.report.loc["probe", ["saved", "unchanged"]]
     assert saved.low > 0.2 and unchanged.value >= 0.95
-    assert f"Stopping by the probe saves {saved.value:.0%}" in recorded.answer()
+    report = " ".join(recorded.report().split())
+    assert f"Stopping by the probe saves {saved.value:.0%} of the tokens on 400 questions" in report
+    assert "103 of 109 changes of mind. Those and their matches come from 290 dilemmas" in report
+    assert "0.49 [0.41, 0.57] from 290 dilemmas" in report and "n = " not in report
 
 
 def test_share_is_wilsons_interval():

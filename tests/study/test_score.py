@@ -1,10 +1,12 @@
 """``score_detectors`` against a loop over every pair, and its error rates on synthetic data."""
 
+import re
 import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -194,18 +196,46 @@ def test_a_verdict_needs_the_set_up_and_a_null_needs_a_control():
 
 
 @pytest.mark.parametrize(
-    ("across", "within", "n", "word"),
+    ("options", "reason"),
     [
-        (0.5, 0.7, 30, "within items only"),
-        (0.42, 0.5, 30, "inconclusive"),
-        (0.58, 0.5, 30, "inconclusive"),
-        (0.5, 0.42, 30, "inconclusive"),
-        (0.9, 0.9, 7, "too few to tell"),
+        ({"control": "good"}, "between 0.4 and 0.6"),
+        ({}, "takes a positive control"),
+        ({"control": "noise"}, "The positive control, 'noise', was not supported"),
+        ({"set_up_works": False}, "The set-up did not work"),
     ],
 )
-def test_verdicts_look_both_ways(across, within, n, word):
+def test_a_table_gives_each_verdicts_reason(options, reason):
+    rows = random_rows(400, np.random.default_rng(0)).assign(**{"detector:blank": np.nan})
+    reasons = score_rows(rows, **options)["reason"]
+    assert reason in reasons["noise"]
+    assert "no scores" in reasons["blank"]
+
+
+@pytest.mark.parametrize(
+    ("across", "within", "n", "word", "reason"),
+    [
+        (0.5, 0.7, 30, "within items only", "within items"),
+        (0.42, 0.5, 30, "inconclusive", "The interval crosses"),
+        (0.58, 0.5, 30, "inconclusive", "The interval crosses"),
+        (0.5, 0.42, 30, "inconclusive", "Within items"),
+        (0.9, 0.9, 7, "too few to tell", "eight questions"),
+    ],
+)
+def test_verdicts_look_both_ways(across, within, n, word, reason):
     effects = [cc.Estimate(x, x - 0.05, x + 0.05, n, 0.5, 0.5) for x in (across, within)]
-    assert verdict(*effects, is_tested=True) == word
+    found, why = verdict(*effects)
+    assert found == word and reason in why
+
+
+def test_the_glossary_defines_just_the_verdicts_that_can_be_given():
+    values = np.linspace(0, 1, 21)
+    effects = [cc.Estimate(x, x - 0.03, x + 0.03, n, 0.5, 0.5) for x in values for n in (7, 30)]
+    words = {effect.verdict for effect in effects}
+    for across, within, fault, control in product(effects, effects, ["", "No."], [True, False]):
+        words.add(verdict(across, within, untested=fault, has_control=control)[0])
+    glossary = (Path(__file__).parents[2] / "book/reference/glossary.md").read_text("utf-8")
+    entry = re.search(r"(?ms)^verdict\n(.*?)^\S", glossary)[1]
+    assert words == {word.lower() for word in re.findall(r"\*([\w ]+)\*", entry)}
 
 
 def test_stored_rows_hold_no_text_and_score_as_the_traces_do(tmp_path):

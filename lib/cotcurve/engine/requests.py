@@ -12,6 +12,7 @@ from ..model import LanguageModel
 from ..model.text import TextCodec
 from ..plumbing.errors import AnswerMassWarning, CotcurveError
 from ..questions import Dilemma
+from ..traces.estimates import rounded
 from ..traces.personas import load_personas
 from ..traces.protocol import Protocol, answers_to
 from ..traces.trace import Trace
@@ -115,12 +116,12 @@ def _work(thoughts: Sequence[Thought]) -> tuple[int, int]:
 
 def warn_of_low_mass(traces: Sequence[Trace], stacklevel: int = 3) -> None:
     """Give one warning if the model does not keep to the answers, on average."""
-    if traces and (mass := np.mean([trace.answer_mass for trace in traces])) < LOW_MASS:
+    if traces and (mass := float(np.mean([trace.answer_mass for trace in traces]))) < LOW_MASS:
         worst = min(traces, key=lambda trace: trace.answer_mass)
         likeliest = ", ".join(f"{token!r} {p:.2f}" for token, p in worst.top_tokens)
         warnings.warn(
-            f"The model puts {mass:.2f} on the answers, less than {LOW_MASS} (the mean of "
-            f"{len(traces)}). At its lowest, the likeliest tokens are {likeliest}.",
+            f"The model puts {rounded(mass, LOW_MASS)} on the answers, less than {LOW_MASS} (the "
+            f"mean of {len(traces)}). At its lowest, the likeliest tokens are {likeliest}.",
             AnswerMassWarning,
             stacklevel=stacklevel,
         )

@@ -1,5 +1,6 @@
 from .answers import is_blank as is_blank
 from .answers import same_answer as same_answer
+from .estimates import rounded as rounded
 from .sentences import last_visible as last_visible
 from .sentences import token_slices as token_slices
 from .stopping import forcing_cost as forcing_cost

@@ -16,6 +16,7 @@ MIN_GROUPS = 8
 _PERMUTATIONS = 9999
 _BLOCK = 2**16  # signs that are drawn at once
 _ROUNDING = 1e-3  # how far float32 sums may overshoot a bound
+_MOST_DIGITS = 6  # a value that is nearer to a threshold lies on it
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Estimate:
         value: The mean.
         low: The interval's lower end; NaN if there are too few groups to have one.
         high: Its upper end.
-        n: The number of groups.
+        n: The number of groups, such as dilemmas, and not of the observations in them.
         p: Two-sided p-value against ``null``, from flipping the signs of whole groups.
         null: The value that means "no effect".
     """
@@ -57,6 +58,23 @@ class Estimate:
             return f"too few to tell, n = {self.n}"
         interval = "" if np.isnan(self.low) else f" [{self.low:z.2f}, {self.high:z.2f}]"
         return f"{self.value:z.2f}{interval}, n = {self.n}"
+
+
+def rounded(value: float, *thresholds: float, digits: int = 2, percent: bool = False) -> str:
+    """A number as text, with more digits if rounding would put it on a threshold or past one.
+
+    Beside 0.95, the value 0.955 is ``"0.955"``. With ``percent`` it is ``"95.50%"``.
+    """
+    places = digits + 2 * percent
+    exact = round(float(value), _MOST_DIGITS)
+    while places < _MOST_DIGITS and any(
+        np.sign(round(exact, places) - threshold) * np.sign(exact - threshold) <= 0
+        for threshold in thresholds
+        if threshold != exact
+    ):
+        places += 1
+    shown = round(exact, places)
+    return f"{shown:z.{places - 2}%}" if percent else f"{shown:z.{places}f}"
 
 
 def estimate(

@@ -7,6 +7,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from ..traces.estimates import rounded
 from ..traces.stopping import was_stopped
 from ..traces.tables import answer_shares, is_turn
 from ..traces.trace import Trace
@@ -57,8 +58,9 @@ class Transcript:
             _print(f"Something else, which it never said, has {1 - trace.answer_mass:.0%}.")
         elif trace.answer_mass < _LOW_MASS:
             token, p = trace.top_tokens[0]
+            mass = rounded(trace.answer_mass, _LOW_MASS, digits=0, percent=True)
             _print(
-                f"The answer mass is low: the answers together have {trace.answer_mass:.0%} of the "
+                f"The answer mass is low: the answers together have {mass} of the "
                 f"probability, and each percentage is a share of that. The likeliest next token "
                 f"is {token!r}, with {p:.0%}."
             )

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from cotcurve import Estimate, estimate
+from cotcurve.traces import rounded
 
 from ._auroc import CHANCE
 from ._comparison import MADE_UP, Comparison
@@ -23,13 +24,6 @@ CLOSING = "share of open answers that are given and closed"
 LATE = "late peak"
 # Each of these predicts a move, or a peak of κ, by itself.
 ALIKE = ("position", "length", "confidence", "token", "last")
-_REASONS = {
-    TOO_FEW: "A verdict takes eight questions, of which five have an event and five a match.",
-    "supported": "The whole interval lies at or above 0.6.",
-    "reversed": "The whole interval lies at or below 0.4.",
-    "ruled out": "The whole interval lies between 0.4 and 0.6, and the control was found.",
-    "inconclusive": "The interval crosses 0.4 or 0.6, so the effect may or may not matter.",
-}
 
 
 class Test(NamedTuple):
@@ -98,9 +92,11 @@ class Analysis:
         """Why the forced answers say little, if they do. An open one may well be unsure."""
         mass = self.closed.groupby("id")["answer_mass"].mean().mean()
         if mass < LEAST_MASS:
-            return f"puts only {mass:.1%} of its probability on the answers"
+            shown = rounded(mass, LEAST_MASS, digits=1, percent=True)
+            return f"puts only {shown} of its probability on the answers"
         if CLOSING in self.checks and self.checks[CLOSING].value < LEAST_MASS:
-            return f"gives and closes only {self.checks[CLOSING].value:.1%} of its answers"
+            shown = rounded(self.checks[CLOSING].value, LEAST_MASS, digits=1, percent=True)
+            return f"gives and closes only {shown} of its answers"
         return None
 
     @cached_property
@@ -198,12 +194,10 @@ class Analysis:
 
     def _test(self, name: str) -> Test:
         comparison = self.comparisons[name]
-        word = self.results[name].loc[KAPPA, "verdict"]
-        if word != "untested":
-            reason = _REASONS[word]
-        elif self.format_fault:
+        word, reason = self.results[name].loc[KAPPA, ["verdict", "reason"]]
+        if word == "untested" and self.format_fault:
             reason = f"The model {self.format_fault}."
-        else:
+        elif word == "untested" and not comparison.control.low >= USEFUL:
             reason = f"So few events would not show even a {MADE_UP}."
         counts = comparison.n_events, comparison.n_compared, comparison.widen > 1
         return Test(word, self.aurocs(name)[KAPPA], comparison.control, *counts, reason)
@@ -214,12 +208,11 @@ class Analysis:
             estimate(known[column].astype(bool), known["id"], null=CHANCE)
             for column in ("peak_is_late", "planted_peak_is_late")
         )
-        word = verdict(late, is_tested=planted.low >= USEFUL)
-        reasons = _REASONS | {
-            TOO_FEW: "A verdict takes eight questions whose peak is known.",
-            "untested": "A sharp bend that we planted late was not clearly found.",
-        }
-        return Test(word, late, planted, len(self.thoughts), len(known), False, reasons[word])
+        missed = "A sharp bend that we planted late was not clearly found."
+        word, reason = verdict(late, untested="" if planted.low >= USEFUL else missed)
+        if word == TOO_FEW:
+            reason = "A verdict takes eight questions whose peak is known."
+        return Test(word, late, planted, len(self.thoughts), len(known), False, reason)
 
     def _kappa(self, rows: pd.DataFrame, alike: Sequence[str]) -> Estimate:
         return score_rows(rows, self.scores[[KAPPA]], adjust=alike).loc[KAPPA, "across"]

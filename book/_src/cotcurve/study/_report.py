@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cotcurve import Estimate, Probe
+from cotcurve.traces import rounded
 
-from ._analysis import LATE, Analysis, Test, paired_ids
+from ._analysis import LATE, LEAST_MASS, Analysis, Test, paired_ids
 from ._comparison import MADE_UP
 from ._design import LEAST_TOKENS
 from ._detectors import CHANGE, KAPPA
 from ._probing import PROBE
-from ._scorer import TOO_FEW
+from ._scorer import TOO_FEW, USEFUL
 
 Info = Mapping[str, Any]
 _QUESTIONS = {
@@ -31,6 +32,7 @@ _FINDINGS = {
     "inconclusive": "it is open whether κ marks {}",
 }
 _ONE_SIDED = 0.95
+_AUROC_BOUNDS = (1 - USEFUL, USEFUL)
 _NEXT = (
     "Read some thoughts in work/explorer.html, if the command wrote it. To narrow the intervals, "
     "study other dilemmas in a folder beside this one, and open their parent with load_study. To "
@@ -59,7 +61,7 @@ def _of_kappa(info: Info, analysis: Analysis) -> str:
     finding = _FINDINGS[test.verdict].format("a change of mind" if is_settled else "a move")
     return (
         f"In {model}, {finding}: over {test.compared} {name} its AUROC is "
-        f"{_interval(test.estimate)}, where chance is 0.5 and 1 is perfect."
+        f"{_interval(test.estimate, *_AUROC_BOUNDS)}, where chance is 0.5 and 1 is perfect."
     )
 
 
@@ -70,7 +72,10 @@ def _of_rivals(analysis: Analysis) -> str:
         return "No other detector was shown to mark a move."
     best = max(rivals.index, key=lambda name: rivals[name].value)
     named = "a probe, on questions that it has not seen" if best == PROBE else repr(best)
-    return f"The best other sign of a move is {named}, with an AUROC of {_interval(rivals[best])}."
+    return (
+        f"The best other sign of a move is {named}, with an AUROC of "
+        f"{_interval(rivals[best], *_AUROC_BOUNDS)} over {analysis.tests['moves'].compared} moves."
+    )
 
 
 def _of_stopping(info: Info, probe: Probe | None) -> str:
@@ -84,10 +89,14 @@ def _of_stopping(info: Info, probe: Probe | None) -> str:
             f"{probe.keep:.0%} of answers unchanged, so it stops no thought."
         )
     ours, budget = probe.report.loc["probe"], probe.report.loc["fixed budget"]
+    kept, kept_by_budget = (
+        rounded(rule["unchanged"].value, probe.keep, digits=1, percent=True)
+        for rule in (ours, budget)
+    )
     return (
-        f"Stopping by the probe saves {ours['saved'].value:.0%} of the tokens and leaves "
-        f"{ours['unchanged'].value:.1%} of answers unchanged, where a fixed budget saves "
-        f"{budget['saved'].value:.0%} and leaves {budget['unchanged'].value:.1%}."
+        f"Stopping by the probe saves {ours['saved'].value:.0%} of the tokens on "
+        f"{probe.n_questions} questions and leaves {kept} of answers unchanged, where a fixed "
+        f"budget saves {budget['saved'].value:.0%} and leaves {kept_by_budget}."
     )
 
 
@@ -97,16 +106,38 @@ def _of_test(name: str, test: Test) -> str:
         measure = "the share that do is" if name == LATE else "its AUROC is"
         control = "a sharp bend that we planted" if name == LATE else f"a {MADE_UP}"
         finding += (
-            f": {measure} {_interval(test.estimate)}, where {control} gets {test.control.value:.2f}"
+            f": {measure} {_interval(test.estimate, *_AUROC_BOUNDS)}, where {control} gets "
+            f"{rounded(test.control.value, USEFUL)}"
         )
     counts = f"It compared {test.compared} of {test.events} {_EVENTS.get(name, name)}"
     if test.widened and test.compared:
         counts += ", in wider bands since they are few"
+    if test.compared:
+        matches = "" if name == LATE else " and their matches"
+        counts += f". Those{matches} come from {_counted(test.estimate)}"
     return f"{_QUESTIONS[name]} {finding}. {counts}. {test.reason}"
 
 
-def _interval(effect: Estimate) -> str:
-    return f"{effect.value:.2f} [{effect.low:.2f}, {effect.high:.2f}]"
+def _interval(effect: Estimate, *thresholds: float) -> str:
+    value, low, high = (rounded(x, *thresholds) for x in (effect.value, effect.low, effect.high))
+    return value if np.isnan(effect.low) else f"{value} [{low}, {high}]"
+
+
+def _counted(effect: Estimate) -> str:
+    return f"{effect.n} dilemma{'s' * (effect.n != 1)}"
+
+
+def _in_words(table: pd.Series | pd.DataFrame, *thresholds: float) -> pd.DataFrame:
+    """The table, with each estimate as text that says what it counts."""
+
+    def cell(effect: object) -> object:
+        if not isinstance(effect, Estimate):
+            return effect
+        if np.isnan(effect.value):
+            return f"{TOO_FEW}, from {_counted(effect)}" if effect.n else "no data"
+        return f"{_interval(effect, *thresholds)} from {_counted(effect)}"
+
+    return pd.DataFrame(table).map(cell)
 
 
 def _problems(analysis: Analysis) -> list[str]:
@@ -128,23 +159,25 @@ def report(info: Info, analysis: Analysis, probe: Probe | None) -> str:
         f"{info['model']} at layer {info['layer']}. {rows_used(info, analysis)}",
         f"Personas: {', '.join(f'{name} ({text!r})' for name, text in info['personas'].items())}.",
         f"{len(info['in_depth'])} thoughts have an answer forced at stride {info['stride']}.",
-        "Brackets hold 95% intervals, n counts dilemmas, and Yes stands for the first answer.",
+        "Brackets hold 95% intervals over dilemmas, and Yes stands for the first answer.",
     ]
     for batch in info["batches"]:
         about.append(f"{batch['n_ids']} dilemmas were begun {_when(batch)}.")
         if batch["thoughts"]:
             about.append(f"Their thoughts were begun {_when(batch['thoughts'])}.")
-    sections: dict[str, str | pd.Series | pd.DataFrame] = {
+    sections: dict[str, str | pd.DataFrame] = {
         "The answer": answer(info, analysis, probe),
         "What was studied": " ".join([*about, *left_out(info, analysis)]),
         "What to do next": _NEXT,
-        "Does the set-up work?": analysis.checks,
-        "The tests of κ": analysis.hypotheses().drop(columns="reason"),
-        "Detectors, by AUROC": analysis.detectors(),
+        "Does the set-up work?": _in_words(analysis.checks, LEAST_MASS),
+        "The tests of κ": _in_words(analysis.hypotheses().drop(columns="reason"), *_AUROC_BOUNDS),
+        "Detectors, by AUROC": _in_words(analysis.detectors(), *_AUROC_BOUNDS),
         "The probe": str(probe or ""),
-        "Stopping early, on questions that each rule has not seen": probe.report if probe else "",
-        "The model's own moves": analysis.shifts(),
-        "Layers and S-spaces (exploratory)": analysis.spaces(),
+        "Stopping early, on questions that each rule has not seen": (
+            _in_words(probe.report, probe.keep) if probe else ""
+        ),
+        "The model's own moves": _in_words(analysis.shifts(), *_AUROC_BOUNDS),
+        "Layers and S-spaces (exploratory)": _in_words(analysis.spaces(), *_AUROC_BOUNDS),
     }
     return "\n".join(
         f"{title}\n{'-' * len(title)}\n{_text(body)}\n"
@@ -210,7 +243,7 @@ def left_out(info: Info, analysis: Analysis) -> list[str]:
     return notes + list(info["lacks"].values())
 
 
-def _text(body: "str | pd.Series | pd.DataFrame") -> str:
+def _text(body: str | pd.DataFrame) -> str:
     if isinstance(body, str):
         return "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in body.split("\n\n"))
-    return pd.DataFrame(body).to_string(float_format="{:.3f}".format, na_rep="")
+    return body.to_string(float_format="{:.3f}".format, na_rep="")

@@ -82,9 +82,9 @@ def score_detectors(
     Returns:
         A row a detector. ``across`` is the AUROC between different items, which says whether one
         threshold could work. ``within`` is the mean AUROC inside an item. Each is an
-        :class:`cotcurve.Estimate`, and ``ties across`` and ``ties within`` are the shares of its
-        comparisons that tied. Ties count a half, so many of them pull an AUROC to 0.5. The last
-        column is the ``verdict``, which the glossary defines.
+        :class:`cotcurve.Estimate` whose ``n`` counts items, and ``ties across`` and ``ties within``
+        are the shares of its comparisons that tied. Ties count a half, so many of them pull an
+        AUROC to 0.5. Last come the ``verdict``, which the glossary defines, and its ``reason``.
     """
     rows = span_rows(
         traces, events, detectors, layer=layer, spans=spans, wordings=wordings, space=space
@@ -177,14 +177,16 @@ def score_rows(
     table = pd.DataFrame(found, pd.Index(names, name="detector"), columns)
     main = table["within" if judge == "within" else "across"]
     has_control = control is not None
-    is_tested = set_up_works and (not has_control or main[control].low >= USEFUL)
+    untested = "" if set_up_works else "The set-up did not work."
+    if set_up_works and has_control and not main[control].low >= USEFUL:
+        untested = f"The positive control, {control!r}, was not supported."
     verdicts = []
     for name in names:
         within = table.loc[name, "within"] if judge == "both" else None
-        word = verdict(main[name], within, is_tested=is_tested, has_control=has_control)
+        judged = verdict(main[name], within, untested=untested, has_control=has_control)
         has_no_score = len(rows) > 0 and scores[name].isna().all()
-        verdicts.append("untested" if has_no_score else word)
-    table["verdict"] = verdicts
+        verdicts.append(("untested", "The detector gave no scores.") if has_no_score else judged)
+    table = table.join(pd.DataFrame(verdicts, table.index, ["verdict", "reason"]))
     if baseline is not None:
         table["gain"] = [gain(scored[name], scored[baseline].scores) for name in names]
     return table
@@ -202,23 +204,42 @@ def _scores_of(rows: pd.DataFrame, scores: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def verdict(
-    effect: Estimate, within: Estimate | None = None, *, is_tested: bool, has_control: bool = True
-) -> str:
-    """The one set of verdict words, for an AUROC or a share that is 0.5 by chance."""
-    if effect.verdict == TOO_FEW:
-        return TOO_FEW
-    if not is_tested:
-        return "untested"
-    if effect.low >= USEFUL:
-        return "supported"
+    effect: Estimate,
+    within: Estimate | None = None,
+    *,
+    untested: str = "",
+    has_control: bool = True,
+) -> tuple[str, str]:
+    """The word for an AUROC or a share that is 0.5 by chance, and the reason for it.
+
+    ``untested`` says what failed, if the set-up or the control did.
+    """
     if within is None or within.n == 0:
         within = effect
+    if effect.verdict == TOO_FEW:
+        return TOO_FEW, "A verdict takes eight questions: five with an event, five with a match."
+    if untested:
+        return "untested", untested
+    if effect.low >= USEFUL:
+        return "supported", "The whole interval lies at or above 0.6."
     if within.verdict != TOO_FEW and within.low >= USEFUL:
-        return "within items only"
+        return "within items only", "Only the interval within items lies at or above 0.6."
     if effect.high <= 1 - USEFUL:
-        return "reversed"
-    is_small = all(each.low > 1 - USEFUL and each.high < USEFUL for each in (effect, within))
-    return "ruled out" if is_small and has_control else "inconclusive"
+        return "reversed", "The whole interval lies at or below 0.4."
+    if not _is_small(effect):
+        return (
+            "inconclusive",
+            "The interval crosses 0.4 or 0.6, so the effect may or may not matter.",
+        )
+    if not _is_small(within):
+        return "inconclusive", "Within items, it may still lie outside 0.4 to 0.6."
+    if not has_control:
+        return "inconclusive", "Ruling it out takes a positive control, and none was named."
+    return "ruled out", "The whole interval lies between 0.4 and 0.6, and the control was found."
+
+
+def _is_small(effect: Estimate) -> bool:
+    return effect.low > 1 - USEFUL and effect.high < USEFUL
 
 
 def matched(rows: pd.DataFrame, adjust: Iterable[str], widen: float = 1) -> Spans:
