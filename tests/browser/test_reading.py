@@ -4,36 +4,69 @@ import re
 
 import pytest
 import site_checks as check
+from bs4 import BeautifulSoup
 from playwright.sync_api import expect
+from toy_book import BUILT
 
 pytestmark = pytest.mark.slow
 each_width = pytest.mark.parametrize("width", [1280, 390])
 
 
-@pytest.mark.parametrize(
-    ("query", "places"),
-    [
-        ("κ", ["glossary.html#term-", "frenet_serret"]),
-        ("kappa", ["glossary.html#term-", "frenet_serret"]),
-        ("logits", ["#term-logit"]),
-        ("log ratio", ["#term-log-ratio"]),
-        ("--n-deep", ["command.html"]),
-        ("personas", ["#term-persona", "personas.html"]),
-        ("guided_eval", ["api.html#cotcurve.guided_eval"]),
-        ("forced answers", ["#term-forced-answer"]),
-        ("cc.curvature", ["api.html#cotcurve.curvature"]),
-        ("logratio", ["#term-log-ratio"]),
-        ("steer", ["#term-steering", "api.html#cotcurve.steer"]),
-        ("svd", ["#term-SVD"]),
-    ],
-)
-def test_search_from_disk_puts_the_right_place_first(browser, site, query, places):
-    with check.visit(browser, site.as_uri(), f"search.html?q={query}", 390) as (page, errors):
+PLACES = {
+    "κ": ["glossary.html#term-", "frenet_serret"],
+    "kappa": ["glossary.html#term-", "frenet_serret"],
+    "logits": ["#term-logit"],
+    "log ratio": ["#term-log-ratio"],
+    "--n-deep": ["command.html"],
+    "personas": ["#term-persona", "/personas.html"],
+    "guided_eval": ["api.html#cotcurve.guided_eval"],
+    "forced answers": ["#term-forced-answer"],
+    "cc.curvature": ["api.html#cotcurve.curvature"],
+    "logratio": ["#term-log-ratio"],
+    "steer": ["#term-steering", "api.html#cotcurve.steer"],
+    "svd": ["#term-SVD"],
+    "S-space": ["#term-S-space", "/s_space.html"],
+    "SSpace": ["api.html#cotcurve.SSpace"],
+    "curv": ["#term-curvature", "frenet_serret"],
+    "AUC": ["#term-AU"],
+    "guided evaluation": ["#term-guided-eval"],
+}
+
+
+@pytest.fixture(scope="module")
+def search(browser, site):
+    """Search from disk, on a phone, and return the six best addresses."""
+    with check.visit(browser, site.as_uri(), "search.html?q=κ", 390) as (page, errors):
         page.wait_for_selector("#search-results li mark")
-        found = page.eval_on_selector_all("#search-results a", "links => links.map(a => a.href)")
-        assert places[0] in found[0]
-        assert all(any(place in url for url in found[:6]) for place in places)
-        assert check.overflow(page) + errors == []
+
+        def search(query):
+            page.evaluate("query => Search.query(query)", query)
+            assert check.overflow(page) + errors == []
+            links = page.eval_on_selector_all("#search-results a", "all => all.map(a => a.href)")
+            return links[:6] or ["nothing"]
+
+        yield search
+
+
+@pytest.mark.parametrize("query", PLACES)
+def test_search_puts_the_right_place_first(search, query):
+    found = search(query)
+    assert PLACES[query][0] in found[0]
+    assert all(any(place in url for url in found) for place in PLACES[query])
+
+
+def test_every_glossary_term_finds_itself_first(search, site):
+    path = site / "book" / "reference" / "glossary.html"
+    heads = BeautifulSoup(path.read_text("utf-8"), "html.parser").select("dl.glossary > dt")
+    places = {head.text.removesuffix("#"): f"{path.as_uri()}#{head['id']}" for head in heads}
+    assert len(places) > 30
+    assert {term: search(term)[0] for term in places} == places
+
+
+@pytest.mark.parametrize("name", BUILT.chapters)
+def test_a_chapters_name_finds_it_before_all_but_a_definition(search, name):
+    found = [url for url in search(BUILT.chapters[name].name) if "#term-" not in url]
+    assert f"/{name}.html" in found[0]
 
 
 def test_no_excerpt_can_hold_tex(site):
@@ -97,12 +130,46 @@ def test_back_returns_to_the_same_place_below_a_widget(browser, address, width):
         expect(recap).to_be_in_viewport()
 
 
-def test_on_a_phone_a_tap_enlarges_a_figure_and_the_contents_close(browser, address):
-    with check.visit(browser, address, "book/appetizer.html", 390) as (page, errors):
+def test_on_a_phone_code_wraps_between_names_and_inside_its_indent(browser, site):
+    path = site / "book" / "guided_cot.html"
+    written = BeautifulSoup(path.read_text("utf-8"), "html.parser").select("div.highlight pre")
+    with check.visit(browser, site.as_uri(), "book/guided_cot.html", 390) as (page, _):
+        code = page.locator("div.highlight pre")
+        assert code.all_inner_texts() == [block.text for block in written]  # as it is copied
+        rows = code.evaluate_all("""blocks => blocks.flatMap((block) => {
+            const letters = [];
+            const texts = document.createTreeWalker(block, NodeFilter.SHOW_TEXT);
+            while (texts.nextNode()) {
+                for (let i = 0; i < texts.currentNode.length; i++) {
+                    const range = new Range();
+                    range.setStart(texts.currentNode, i);
+                    range.setEnd(texts.currentNode, i + 1);
+                    const box = range.getBoundingClientRect();
+                    letters.push([range.toString(), box.left, box.top]);
+                }
+            }
+            return letters;
+        })""")
+    n_wraps, indent, before = 0, None, ("\n", 0)
+    for letter, left, top in rows:
+        if letter == "\n":
+            indent = None
+        elif indent is None and letter != " ":
+            indent = left
+        elif letter != " " and top > before[1] + 5:
+            n_wraps += 1
+            assert left > indent and not re.fullmatch(r"\w\w", before[0] + letter)
+        before = (letter, before[1] if letter == " " else top)
+    assert n_wraps > 10
+
+
+def test_on_a_dark_phone_a_tap_enlarges_a_figure_and_the_contents_close(browser, address):
+    with check.visit(browser, address, "book/appetizer.html", 390, "dark") as (page, errors):
         figure, enlarged = page.locator("article img").first, page.locator(".cotcurve-zoom img")
         figure.tap()
         assert enlarged.bounding_box()["width"] > 1.5 * figure.bounding_box()["width"]
         close = page.get_by_role("button", name="Close", exact=True)
+        enlarged.evaluate("image => image.style.height = '200vh'")  # so that it reaches the button
         expect(close).to_be_in_viewport(ratio=1)
         close.tap()
         expect(enlarged).to_be_hidden()

@@ -1,4 +1,4 @@
-// Small comforts: definitions in place, figures that enlarge, and a page that keeps its place.
+// Small comforts: definitions in place, figures that enlarge, code that wraps well, and a page that keeps its place.
 
 document.addEventListener("DOMContentLoaded", () => {
   const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -42,6 +42,18 @@ document.addEventListener("DOMContentLoaded", () => {
       zoom.replaceChildren(create("button", { textContent: "Close" }), create("img", { src: image.src, alt: image.alt }));
       zoom.showModal();
     });
+  }
+
+  // Each line of code is a block that knows its indent, and may break after an opening bracket or a dot.
+  for (const code of document.querySelectorAll("article div.highlight pre")) {
+    const lines = code.innerHTML.split(/(\n)/).map((markup) => {
+      if (!markup.trim()) return markup;
+      const innerHTML = markup.replace(/[([{.,=](?=<\/span><span)/g, "$&<wbr>");
+      const line = create("span", { className: "cotcurve-line", innerHTML });
+      line.style.setProperty("--indent", line.textContent.match(/^ */)[0].length);
+      return line;
+    });
+    code.replaceChildren(...lines);
   }
 
   // From file://, a browser shows a notebook as text and cannot fetch it. So a script holds a copy.
