@@ -120,6 +120,7 @@ def clutter(page, *folders):
                 ...all("img").filter((image) => !image.naturalWidth)
                     .map((image) => "image not shown: " + image.src),
                 ...all(".stderr, article .traceback").map((node) => "stderr: " + node.textContent),
+                ...all(".cotcurve-warning").map((node) => "warning: " + node.textContent),
                 ...all(".widget-hprogress").map(() => "progress bar"),
                 ...all(".tag_parameters, article .tag_injected-parameters").slice(1)
                     .map(() => "second parameters cell"),

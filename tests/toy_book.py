@@ -37,6 +37,15 @@ def write_book(root, pages):
     return root
 
 
+def prose_of(notebook):
+    """Return the Markdown that a notebook shows, in its own cells or as an output."""
+    parts = []
+    for cell in notebook.cells:
+        parts += [cell.source] if cell.cell_type == "markdown" else []
+        parts += [out.get("data", {}).get("text/markdown") for out in cell.get("outputs", [])]
+    return "\n\n".join(filter(None, parts))
+
+
 def stand_in(site, files):
     """Render a site of these names and texts, for tests that are not about pages."""
     pages = site.parent / ".sphinx" / site.name / "pages"

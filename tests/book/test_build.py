@@ -5,13 +5,15 @@ import signal
 import subprocess
 import sys
 import time
+from html import unescape
 
 import nbformat
 import pytest
 from filelock import FileLock
 from nbclient import NotebookClient
-from toy_book import chapter, stand_in, write_book
+from toy_book import chapter, prose_of, stand_in, write_book
 
+from cotcurve import Estimate
 from cotcurve.book import read_glue
 from cotcurve.book._builder import schedule, site
 from cotcurve.book._builder.book import Book
@@ -214,6 +216,25 @@ def test_a_sphinx_warning_fails_the_build(cotcurve, tmp_path):
     assert failed.status == 1 and "book/page.md:3" in failed.err and "nowhere" in failed.err
 
 
+def test_a_format_gives_the_same_on_a_page_and_in_a_notebook(cotcurve, article, tmp_path):
+    code = (
+        f"{GLUE}from cotcurve import Estimate\nglue('share', Estimate(0.955, 0.9, 0.98, 29, 0))\n"
+        "glue('x', 1234.7), glue('none', float('nan')), glue('word', 'Yes')"
+    )
+    references = ["share:.1%", "x:,d", "x:.2f", "x", "none:d", "one.py::word", "share"]
+    roles = " / ".join(f"{{glue:text}}`{reference}`" for reference in references)
+    index = "# Index\n\n{glue:text}`one.py::absent` {glue:text}`one.py::word:.2f`\n"
+    write_book(tmp_path, {"index.md": index, "one.py": chapter(code, prose=roles)})
+    failed = cotcurve("build")
+    assert failed.status == 1 and len(failed.err.splitlines()) == 3
+    assert "index.md:3" in failed.err and "book/one glues no 'absent'" in failed.err
+    assert "Cannot paste 'one.py::word:.2f'" in failed.err
+    whole = Estimate(0.955, 0.9, 0.98, 29, 0)
+    expected = f"95.5% / 1,235 / 1234.70 / 1234.7 / nan / Yes / {whole}"
+    notebook = nbformat.read(tmp_path / "_build/html/_sources/book/one.ipynb", 4)
+    assert expected in article("one").text and expected in unescape(prose_of(notebook))
+
+
 def test_a_chapter_renders_alone_among_broken_pages(cotcurve, tmp_path):
     one = chapter("print('fine')", prose="See {doc}`two` and {term}`word`.")
     write_book(tmp_path, {"one.py": one, "two.py": "not (python"})
@@ -230,18 +251,24 @@ def test_a_chapters_warning_reaches_the_terminal_escaped(cotcurve, tmp_path):
     assert r"UserWarning: \x1b[2J" in said and "\x1b" not in said
 
 
-def test_noise_goes_to_the_terminal_and_the_download_runs(cotcurve, article, tmp_path):
+def test_a_page_shows_warnings_and_no_progress_and_the_download_runs(cotcurve, article, tmp_path):
     noisy = (
-        f"{GLUE}import warnings\nfrom tqdm.auto import tqdm\n"
-        "list(tqdm(range(3))), list(tqdm(range(3), leave=False)), list(tqdm(iter([1])))\n"
-        "warnings.warn('low ' + 'mass')\nglue('value', n / 8)"
+        f'# %% tags=["hide-cell", "remove-output"]\n{GLUE}import logging, os, warnings, tqdm.auto\n'
+        "for bar in (tqdm.tqdm, tqdm.auto.tqdm):\n"
+        "    list(bar(range(3), disable=False)), list(bar(iter([1]), leave=False, disable=False))\n"
+        "logging.getLogger('cotcurve').warning('Downloading a model: 1.00 GB.')\n"
+        "warnings.warn('low ' + f'<b>*mass*</b> in {os.getcwd()}/mine.csv')\n"
+        "logging.getLogger('cotcurve').warning('It runs on the CPU.')\nglue('value', n / 8)"
     )
     prose = ":::{admonition} Exercise 1\n:class: exercise\nDouble {glue:text}`value:.1%`.\n:::"
     solution = '# %% tags=["solution"]\nprint(n * 1111)'
     why = '# %% [markdown] tags=["solution"]\n# Because.'
     write_book(tmp_path, {"one.py": chapter(noisy, solution, why, prose=prose)})
     done = cotcurve("build", "-p", "n", "4")
-    assert done.status == 0 and "one, cell 2: UserWarning: low mass" in done.err
+    assert done.status == 0 and "one, cell 2: UserWarning: low <b>" in done.err
+    (warning,) = article("one").select("section > .cell + .cotcurve-warning")
+    lines = ["UserWarning: low <b>*mass*</b> in mine.csv", "It runs on the CPU."]
+    assert [line.text for line in warning.select("p")][1:] == lines
     assert len(article("one").select(".cell_output")) == 1
     (folded,) = article("one").select("details.cotcurve-solution:not([open])")
     assert all(text in folded.text for text in ("Show solution", "4444", "Because."))
@@ -252,7 +279,8 @@ def test_noise_goes_to_the_terminal_and_the_download_runs(cotcurve, article, tmp
     assert '"../_sources/book/one.ipynb"' in page and '"../_sources/book/one.py"' in page
     notebook = nbformat.read(html / "_sources" / "book" / "one.ipynb", as_version=4)
     nbformat.validate(notebook)
-    assert "> **Exercise 1**\n> \n> Double 50.0%." in notebook.cells[1].source
+    assert "> **Exercise 1**\n> \n> Double 50.0%." in prose_of(notebook)
+    assert [out.text for out in notebook.cells[-4].outputs] == ["\n".join(lines)]
     NotebookClient(notebook).execute()
     assert notebook.cells[-2].outputs[-1].text == "4444\n"
 

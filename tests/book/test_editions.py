@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from zipfile import ZipFile
 
@@ -13,10 +14,11 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from packaging.requirements import Requirement
-from toy_book import ROOT, chapter, write_book
+from toy_book import ROOT, chapter, prose_of, write_book
 
 from cotcurve.book import _check, check, read_glue
 from cotcurve.book._builder.book import Book, code_cells, tags
+from cotcurve.book._builder.editions import edition
 from cotcurve.book._builder.markdown import Sources, Translator
 
 PROSE = """A {term}`bent <Bend>` path of {glue:text}`size:.1f` costs {glue:text}`price`.
@@ -29,7 +31,8 @@ See {doc}`two`, {doc}`a page <primer>`, [](reference/far.md) and {cite:t}`key`.
 Double it.
 :::"""
 CELLS = [
-    "from cotcurve.book import check, glue\nglue('size', 1.25)\nglue('price', '$5 <b>or</b> $6')",
+    "from cotcurve.book import check, glue\n"
+    "glue('size', n * 1.25)\nglue('price', '$5 <b>or</b> $6')",
     '# %% tags=["attempt"]\ndouble = ...',
     '# %% tags=["solution"]\ndouble = 2 * 21\nprint("secret")',
     '# %% tags=["check"]\nhints = lambda x: ["Too small."] * (x < 40)\ncheck(double, hints)',
@@ -46,7 +49,8 @@ BIB = (
 def root(tmp_path):
     pages = {"primer.md": "# The primer\n\nOn to [](one.py).\n", "aside.md": "# Unmentioned\n"}
     pages |= {"one.py": chapter(*CELLS, prose=PROSE), "two.py": chapter().replace("A ch", "Ch")}
-    glossary = "```{glossary}\nbend\nturn\n  A change of\n  {term}`way <turn>`.\n```"
+    bend = "bend\nturn\n  A change of\n  {term}`way <turn>`.\n\n  - *Left*, or\n  - right.\n"
+    glossary = f"```{{glossary}}\n{bend}\nother\n  Unmentioned.\n```"
     pages["reference/far.md"] = f"# Far away\n\n{glossary}\n\n```{{bibliography}}\n```\n"
     write_book(tmp_path, pages)
     (tmp_path / "book" / "references.bib").write_text(BIB)
@@ -93,7 +97,7 @@ def test_prose_keeps_its_numbers_links_terms_and_citations(root):
         "## Exercises\n\n> **Exercise 1**\n> \n> Double it."
     )
     assert translate.appendix() == (
-        "## Terms\n\n- **Bend**: A change of way.\n\n"
+        "## Terms\n\n- **Bend**: A change of\n  way.\n\n  - *Left*, or\n  - right.\n\n"
         "## References\n\n- Old and New (2020). *A Work*. https://a.b/c"
     )
 
@@ -168,6 +172,46 @@ def test_a_run_to_a_file_reads_as_a_notebook_even_outside_any_book(cotcurve, roo
     assert "Too small" in text and "check(21" not in text and "double = ..." not in text
     assert read_glue("mine.ipynb")["size"] == 1.25
     assert not (root / "_build").exists()
+
+
+@pytest.mark.slow
+def test_under_plain_papermill_the_prose_has_the_new_runs_results(cotcurve, root, monkeypatch):
+    draw = (
+        "from matplotlib.figure import Figure\nfrom cotcurve.book import show\n"
+        "glue('twice', n * 2.5)\nshow(Figure(figsize=(1, 1)), f'Figure {n}', 'line')"
+    )
+    after = "# %% [markdown]\n# Fixed words.\n#\n# It was {glue:text}`twice:.2f`."
+    one = chapter(*CELLS, draw, after, prose=f"```{{glue}} line\n```\n\n{PROSE}")
+    (root / "book" / "one.py").write_text(one)
+    assert cotcurve("build").status == 0
+    download = root / "_build/html/_sources/book/one.ipynb"
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
+    monkeypatch.setenv("JUPYTER_DATA_DIR", ".")  # so that no kernel of the user's is found
+    subprocess.run(["papermill", download, "done.ipynb", "-p", "n", "4"], check=True)
+
+    before, done = nbformat.read(download, 4), nbformat.read("done.ipynb", 4)
+    for words in ("![Figure 1](data:", "path of 1.2 costs &#36;5", "It was 2.50."):
+        assert words in prose_of(before) and words not in prose_of(done)
+    for words in ("![Figure 4](data:", "path of 5.0 costs &#36;5", "It was 10.00."):
+        assert words in prose_of(done)
+    assert not re.search(r":::|\{[\w:]+\}`|⟦|…", prose_of(done))
+    assert "Fixed words." in [cell.source for cell in done.cells if cell.cell_type == "markdown"]
+    said = str([cell.outputs for cell in code_cells(done)])
+    assert _check.PASSED in said and _check.HINT not in said and _check.UNTRIED not in said
+    assert read_glue("done.ipynb")["size"] == 5
+
+
+def test_a_fold_or_a_lists_item_that_holds_a_result_stays_whole(root):
+    fold = ":::{dropdown} More\nFirst.\n\nThen {glue:text}`x`.\n\nLast.\n:::"
+    prose = f"{fold}\n\nBetween.\n\n- An item.\n\n  With {{glue:text}}`x`."
+    (root / "book" / "two.py").write_text(chapter(prose=prose))
+    sources = Sources(Book(root, root / "_build"), {"book/two": None})
+    sources.glued = {"book/two": {"x": 7}}
+    notebook, _ = edition(sources, "book/two", {}, solutions=False)
+    assert [out.data["text/markdown"] for c in code_cells(notebook) for out in c.outputs] == [
+        "<details><summary>Show</summary>\n\nFirst.\n\nThen 7.\n\nLast.\n\n</details>",
+        "- An item.\n\n  With 7.",
+    ]
 
 
 def test_a_picture_that_a_chapter_pastes_above_its_code_is_in_the_notebook(root):

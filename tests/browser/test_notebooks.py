@@ -4,7 +4,7 @@ import re
 
 import nbformat
 import pytest
-from toy_book import BUILT
+from toy_book import BUILT, prose_of
 
 from cotcurve.book._builder.book import code_cells, tags
 from cotcurve.book._builder.handout import hand_out
@@ -28,7 +28,7 @@ def test_each_check_passes_the_solution_and_has_a_hint_for_a_wrong_answer(site, 
 @pytest.mark.parametrize("edition", ["", "-student"])
 def test_a_notebook_has_no_raw_markup_and_no_missing_number(site, name, edition):
     notebook = nbformat.read(site / "_sources" / f"{name}{edition}.ipynb", 4)
-    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    prose = prose_of(notebook)
     assert re.findall(r":::|\{[\w:]+\}`|```\{|\]\((?!http|#Terms|data:).*", prose) == []
     assert prose.count("…") <= BUILT.chapters[name].text.count("…")
     assert any("solution" in tags(cell) for cell in notebook.cells) == (edition == "")
@@ -37,7 +37,7 @@ def test_a_notebook_has_no_raw_markup_and_no_missing_number(site, name, edition)
 def test_every_link_and_picture_in_a_hand_out_works(site, tmp_path):
     hand_out(BUILT, tmp_path, solutions=False)
     notebooks = [nbformat.read(path, 4) for path in tmp_path.glob("*.ipynb")]
-    prose = "\n".join(c.source for n in notebooks for c in n.cells if c.cell_type == "markdown")
+    prose = "\n".join(map(prose_of, notebooks))
     targets = set(re.findall(r"\]\((?!http|#Terms|data:)([^)]*)\)", prose))
     assert len(targets) > len(BUILT.chapters)
     assert targets <= {path.name for path in tmp_path.iterdir()}

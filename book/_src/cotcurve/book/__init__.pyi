@@ -9,6 +9,7 @@ from ._display import show as show
 from ._display import table as table
 from ._folders import cache_dir as cache_dir
 from ._folders import results_dir as results_dir
+from ._prose import prose as prose
 from ._records import Record as Record
 from ._records import load_record as load_record
 from ._records import load_states as load_states

@@ -9,7 +9,6 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from ..traces.estimates import Estimate
 from ..widgets._colors import OTHER_COLORS
 from ..widgets._colors import persona_color as persona_color
 from ..widgets._widget import Widget, fragment
+from ._prose import Picture, note_value
 
 # MyST-NB keeps outputs whose MIME type has this prefix for pasting, and does not show them.
 HIDDEN = "application/papermill.record/"
@@ -88,8 +88,9 @@ def glue(name: str, value: object) -> None:
 
     Args:
         name: The key, unique in its chapter.
-        value: A number, which the role can format, an estimate, or a widget, which the ``glue``
-            directive pastes on any page. Anything else is kept as its ``str``.
+        value: A number, which the role can format; an estimate, of which a format gives the value
+            alone; or a widget, which the ``glue`` directive pastes on any page. Anything else is
+            kept as its ``str``.
     """
     record: dict[str, Any] = {"scrapbook": {"name": name, "mime_prefix": HIDDEN}}
     if isinstance(value, Estimate):  # as text, since JSON has no NaN
@@ -100,6 +101,7 @@ def glue(name: str, value: object) -> None:
     if not isinstance(value, int | float):
         value = str(value)
     display(data | {HIDDEN + "text/plain": repr(value)}, raw=True, metadata=record)
+    note_value(name, _pasted(repr(value), record))
 
 
 def read_glue(notebook: str | os.PathLike[str]) -> dict[str, Any]:
@@ -111,32 +113,48 @@ def read_glue(notebook: str | os.PathLike[str]) -> dict[str, Any]:
         notebook: A file written by ``cotcurve run --output``.
     """
     try:
-        executed = json.loads(Path(notebook).read_text(encoding="utf-8"))
-        values = glued_values(executed)
-        for name, output in _glued(executed):
-            if estimate := output["metadata"].get("estimate"):
-                value, low, high, n = map(float, estimate.split())
-                values |= {name: value, f"{name}_low": low, f"{name}_high": high}
-                values[f"{name}_n"] = int(n)
+        glued = glued_values(json.loads(Path(notebook).read_text(encoding="utf-8")))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CotcurveError(f"{notebook}: cannot read it as a notebook ({error}).") from None
+    values = dict(glued)
+    for name, each in glued.items():
+        if isinstance(each, _GluedEstimate):
+            values |= {name: float(each), f"{name}_low": each.low, f"{name}_high": each.high}
+            values[f"{name}_n"] = each.n
     return values
 
 
 def glued_values(notebook: dict[str, Any]) -> dict[str, Any]:
     """Return the numbers and texts that a notebook's prose can paste."""
     values = {}
-    for name, output in _glued(notebook):
-        text = "".join(output["data"][HIDDEN + "text/plain"])
-        values[name] = float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
+    for output in (each for cell in notebook["cells"] for each in cell.get("outputs", [])):
+        if text := output.get("data", {}).get(HIDDEN + "text/plain"):
+            record = output["metadata"]
+            values[record["scrapbook"]["name"]] = _pasted("".join(text), record)
     return values
 
 
-def _glued(notebook: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for cell in notebook["cells"]:
-        for output in cell.get("outputs", []):
-            if HIDDEN + "text/plain" in output.get("data", {}):
-                yield output["metadata"]["scrapbook"]["name"], output
+class _GluedEstimate(float):
+    """The value to a format, and the whole estimate to ``str``."""
+
+    text: str
+    low: float
+    high: float
+    n: int
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _pasted(text: str, record: dict[str, Any]) -> object:
+    """Read back what :func:`glue` recorded."""
+    value = float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
+    if "estimate" not in record:
+        return value
+    mean, low, high, n = record["estimate"].split()
+    estimate = _GluedEstimate(mean)
+    vars(estimate).update(text=value, low=float(low), high=float(high), n=int(n))
+    return estimate
 
 
 def show(fig: Figure, alt: str, name: str | None = None) -> None:
@@ -156,10 +174,11 @@ def show(fig: Figure, alt: str, name: str | None = None) -> None:
     fig.savefig(png, format="png", dpi=170, bbox_inches="tight", pad_inches=0.12)
     plt.close(fig)
     metadata: dict[str, Any] = {"image/png": {"alt": alt, "width": round(fig.get_figwidth() * 110)}}
+    picture = Picture(alt, base64.b64encode(png.getvalue()).decode())
     if name:
         metadata["scrapbook"] = {"name": name, "mime_prefix": ""}
-    data = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": alt}
-    display(data, raw=True, metadata=metadata)
+        note_value(name, picture)
+    display({"image/png": picture.png, "text/plain": alt}, raw=True, metadata=metadata)
 
 
 def _keep_dollars(fig: Figure) -> None:

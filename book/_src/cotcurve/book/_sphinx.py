@@ -21,14 +21,16 @@ from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
 from sphinx.transforms import SphinxTransform
 from sphinx.util import logging
+from sphinx.util.docutils import SphinxRole
 
 from ..plumbing.files import write_whole
 from ._builder import editions, lookup, pages, reference
 from ._builder.book import Book, figures
 from ._builder.changes import Changes
-from ._builder.markdown import Sources
+from ._builder.markdown import Sources, read_reference
 from ._builder.progress import show_progress
 from ._builder.scripts import provide
+from ._prose import as_text
 
 _STATIC = Path(__file__).parent / "static"
 _SOURCE_BUTTONS = ("use_source_button", "use_edit_page_button", "use_issues_button")
@@ -52,7 +54,6 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("html-page-context", lookup.note_page)
     app.connect("build-finished", lookup.gather)
     app.connect("autodoc-process-signature", reference.shorten_signature)
-    app.add_transform(_KeepPastedText)
     app.add_transform(_LinkToApi)
     # Ahead of the theme's scripts, which read the settings in it.
     app.add_js_file("cotcurve.js", priority=100)
@@ -70,6 +71,7 @@ class _Site:
         self.book: Book = config.cotcurve_book or Book(Path(app.srcdir), Path(app.outdir).parent)
         self.executed = {name: self.book.executed(c) for name, c in self.book.chapters.items()}
         self.sources = Sources(self.book, self.executed)
+        app.add_role_to_domain("glue", "text", _PasteText(self.sources), override=True)
         Changes(app, self.book, self.executed)
         if config.cotcurve_book:  # Jupyter Book's own command shows its own
             show_progress(app)
@@ -101,9 +103,8 @@ class _Site:
         """Say so where a page pastes from a chapter that has not been run."""
         for node in list(doctree.findall(PendingGlueReference)):
             if node.refdoc in self.executed and self.executed[node.refdoc] is None:
-                text = f"[not run yet: {Path(node.refdoc).name}]"
                 kind = nodes.inline if node.inline else nodes.paragraph
-                node.replace_self(kind(text, text, classes=["cotcurve-not-run"]))
+                node.replace_self(_not_run(kind, node.refdoc))
 
     def describe_figures(self, app: Sphinx, doctree: nodes.document, docname: str) -> None:
         """Give each figure its alt text, on its own page and wherever it is pasted."""
@@ -164,15 +165,31 @@ def _escape_widget_state(app: Sphinx, env: BuildEnvironment) -> None:
             options["body"] = options["body"].replace("<", "\\u003c")
 
 
-class _KeepPastedText(SphinxTransform):
-    """Keep Sphinx from curling the quotes and joining the hyphens of glued text."""
+def _not_run(kind: type[nodes.TextElement], docname: str) -> nodes.Node:
+    return kind(text=f"[not run yet: {Path(docname).name}]", classes=["cotcurve-not-run"])
 
-    default_priority = 700
 
-    def apply(self, **kwargs: Any) -> None:
-        for node in self.document.findall(nodes.inline):
-            if "pasted-text" in node["classes"]:
-                node["support_smartquotes"] = False
+class _PasteText(SphinxRole):
+    """``glue:text``, formatted as in the notebooks. MyST-NB's own cannot format an estimate."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+
+    def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
+        docname, name, spec = read_reference(self.env.docname, self.text)
+        if docname != self.env.docname:
+            self.env.note_reread()
+        if docname in self.sources.executed and docname not in self.sources.glued:
+            return [_not_run(nodes.inline, docname)], []
+        try:
+            text = as_text(self.sources.glued[docname][name], spec)
+        except (KeyError, TypeError, ValueError) as error:
+            why = f"{docname} glues no {name!r}" if isinstance(error, KeyError) else error
+            log = logging.getLogger(__name__)
+            log.warning("Cannot paste %r: %s.", self.text, why, location=self.get_location())
+            return [], []
+        # Sphinx would curl the text's quotes and join its hyphens.
+        return [nodes.inline(text, text, classes=["pasted-text"], support_smartquotes=False)], []
 
 
 class _LinkToApi(SphinxTransform):

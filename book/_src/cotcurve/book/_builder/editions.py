@@ -1,21 +1,31 @@
 """The notebooks that readers take away: with solutions, or with room to work."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from .._display import HIDDEN
-from .book import KERNEL, Book, tags
+from .._prose import GAP, filled
+from .book import KERNEL, Book, code_cells, tags
 from .markdown import Sources, Translator
-from .pages import WIDGET_VIEW, WORKING, with_results
+from .outputs import WIDGET_VIEW, for_reader
+from .pages import WORKING, with_results
 
 _NOTE = (
-    "*Run all cells to bring the widgets to life. Numbers in the prose are from the book's own "
-    "run, and the cells compute yours. You need cotcurve: follow the hand-out's README, or run* "
+    "*Run all cells to bring the widgets to life. The results, and the numbers in the prose, are "
+    "then those of your run. You need cotcurve: follow the hand-out's README, or run* "
     '`pip install ".[book]"` *in a copy of its repository.*'
 )
+_PROSE = """\
+# Writes the text below, with the results of this run.
+import cotcurve.book
+
+cotcurve.book.prose({!r})"""
+# A paragraph, a list's item or a fold, with the blank lines that follow it.
+_BLOCK = re.compile(r"(?:<details>.*?</details>|.).*?(?:\n\n+(?=\S)|\Z)", re.S)
 _INSTALL = """\
 # Installs cotcurve where it is missing, as on Colab.
 from importlib.util import find_spec
@@ -34,13 +44,11 @@ def edition(
         written = with_results(chapter, sources.executed[docname]).cells
         can_install = book.repository and (book.root / "lib" / "cotcurve").is_dir()
         install = [new_code_cell(_INSTALL.format(book.repository))] if can_install else []
-        cells = [new_markdown_cell(_NOTE), *install, *_for_reader(written, solutions)]
+        cells = [new_markdown_cell(_NOTE), *install, *_with_work(written, solutions)]
     else:
         cells = [new_markdown_cell(sources.prose[docname])]
-    for cell in cells:
-        if cell.cell_type == "code":
-            _tidy(cell)
-    return new_notebook(cells=translate.cells(cells), metadata=KERNEL), translate.pages
+    cells = [part for cell in cells for part in _for_jupyter(cell, translate)]
+    return new_notebook(cells=cells + _appendix(translate), metadata=KERNEL), translate.pages
 
 
 def on_the_web(book: Book) -> dict[str, str]:
@@ -52,11 +60,38 @@ def as_run(book: Book, docname: str, executed: NotebookNode) -> None:
     """Make an executed chapter readable in Jupyter, with the numbers of that run in its prose."""
     translate = Translator(Sources(book, {docname: executed}), docname, on_the_web(book))
     unshown = {"attempt", "mistake"}
-    shown = [cell for cell in executed.cells if not unshown & set(tags(cell))]
-    executed.cells = translate.cells(shown)
+    executed.cells = [cell for cell in executed.cells if not unshown & set(tags(cell))]
+    for cell in executed.cells:
+        if cell.cell_type == "markdown":
+            cell.source = translate(cell.source)
+    for cell in code_cells(executed):
+        cell.outputs = for_reader(cell)
+    executed.cells += _appendix(translate)
 
 
-def _for_reader(cells: list[NotebookNode], solutions: bool) -> Iterator[NotebookNode]:
+def _appendix(translate: Translator) -> list[NotebookNode]:
+    text = translate.appendix()
+    return [new_markdown_cell(text)] if text else []
+
+
+def _for_jupyter(cell: NotebookNode, translate: Translator) -> Iterator[NotebookNode]:
+    """Turn each paragraph that holds a result into a cell's output, so that a run rewrites it."""
+    if cell.cell_type != "markdown":
+        yield _tidy(cell) if cell.cell_type == "code" else cell
+        return
+    blocks = _BLOCK.findall(translate.template(cell.source))
+    for has_results, group in itertools.groupby(blocks, lambda block: bool(GAP.search(block))):
+        text = "".join(group).strip()
+        metadata = {"tags": [*tags(cell)]}
+        if has_results:
+            output = new_output("display_data", filled(text, translate.values))
+            folded = metadata | {"jupyter": {"source_hidden": True}}
+            yield new_code_cell(_PROSE.format(text), outputs=[output], metadata=folded)
+        else:
+            yield new_markdown_cell(text, metadata=metadata)
+
+
+def _with_work(cells: list[NotebookNode], solutions: bool) -> Iterator[NotebookNode]:
     """Keep the solution of each exercise, or else a place to work, and its check either way."""
     kept = {"solution" if solutions else "attempt", "check"}
     for is_work, group in itertools.groupby(cells, lambda cell: bool(WORKING & set(tags(cell)))):
@@ -73,7 +108,7 @@ def _for_reader(cells: list[NotebookNode], solutions: bool) -> Iterator[Notebook
                 yield cell
 
 
-def _tidy(cell: NotebookNode) -> None:
+def _tidy(cell: NotebookNode) -> NotebookNode:
     """Fold what the page folds, and drop the outputs that Jupyter could not show."""
     if "check" in tags(cell):
         cell.source = f"# Run this cell to check the one above.\n{cell.source}"
@@ -84,3 +119,4 @@ def _tidy(cell: NotebookNode) -> None:
         for output in cell.outputs
         if not any(kind.startswith((HIDDEN, WIDGET_VIEW)) for kind in output.get("data", {}))
     ]
+    return cell

@@ -27,8 +27,8 @@ from ...plumbing.ours import OurFiles, write_output
 from .._folders import BOOK_VARIABLE, BUILD_VARIABLE, SIDES, content_digest
 from .book import Book, Chapter, code_cells, tags
 from .editions import as_run
+from .outputs import warnings_of
 
-_MAX_NOTES = 5
 # A last cell, which is not kept. It leaves lazy modules unloaded.
 _LIST_MODULES = """\
 import builtins, inspect, sys, IPython.display
@@ -73,7 +73,11 @@ class Execution:
             "helpers": {self.book.relative(path): content_digest(path) for path in helpers},
             "edited_meanwhile": any(began < path.stat().st_mtime < time.time() for path in helpers),
         }
-        warnings = _warnings(self.chapter, notebook)
+        warnings = [
+            f"{self.chapter.name}, cell {number}: {note}"
+            for number, cell in enumerate(code_cells(notebook), start=1)
+            for note in warnings_of(cell)
+        ]
         if self.output == self.book.stored_at(self.chapter):
             write_whole(self.output, nbformat.writes(notebook).encode())
         else:
@@ -171,13 +175,3 @@ def _raise_if_failed(chapter: Chapter, notebook: NotebookNode, failed: Path) -> 
             if errors[0].ename == CotcurveError.__name__:
                 raise CotcurveError(f"{where}: {errors[0].evalue}")
             raise CotcurveError(f"{where}: {errors[0].ename}: {errors[0].evalue[:600]}\n{kept}")
-
-
-def _warnings(chapter: Chapter, notebook: NotebookNode) -> list[str]:
-    """Pages leave out what a cell wrote to stderr, so the terminal gets it."""
-    notes: dict[str, int] = {}
-    for number, cell in enumerate(code_cells(notebook), start=1):
-        written = "".join(out.text for out in cell.outputs if out.get("name") == "stderr")
-        for note in re.findall(r"\w*Warning: .*", written) or written.strip().splitlines()[-1:]:
-            notes.setdefault(note if note.isprintable() else repr(note), number)
-    return [f"{chapter.name}, cell {number}: {note}" for note, number in notes.items()][:_MAX_NOTES]

@@ -6,14 +6,14 @@ import posixpath
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from textwrap import indent
+from textwrap import dedent, indent
 
 from nbformat import NotebookNode
-from nbformat.v4 import new_markdown_cell
 from pybtex.database import Entry, parse_file
 
 from ...plumbing.reading import read_text
 from .._display import glued_values
+from .._prose import Picture, fill
 from .book import Book, figures
 
 _ROLE = re.compile(r"\{([\w:-]+)\}`([^`<]*?)\s*(?:<([^`>]*)>)?`")
@@ -24,9 +24,7 @@ _PAGE_LINK = re.compile(r"\[([^\]]*)\]\((?:([\w./-]+)\.(?:md|py)(?:#[\w-]+)?|#[\
 _IMAGE = re.compile(r"!\[([^\]]*)\]\(([\w./-]+)\)")
 _LABEL = re.compile(r"^\([\w-]+\)=\n", re.M)
 _TITLE = re.compile(r"^(?:# )?# (?!%%)(.+)", re.M)
-# Any ASCII punctuation can be markup somewhere, but for a comma and a decimal point.
-_MARKUP = re.compile(r"(?!,|(?<=\d)\.\d)[!-/:-@\[-`{-~]")
-_DEFINITION = re.compile(r"((?:^\S.*\n)+)((?:^ .*\n)+)", re.M)
+_DEFINITION = re.compile(r"((?:^\S.*\n)+)((?:^(?: .*)?\n)+)", re.M)
 
 
 class Sources:
@@ -35,7 +33,9 @@ class Sources:
     def __init__(self, book: Book, executed: Mapping[str, NotebookNode | None]) -> None:
         self.book = book
         self.executed = executed
-        self.glued = {name: glued_values(ran) for name, ran in executed.items() if ran}
+        self.glued = {
+            name: glued_values(ran) | _pictures(ran) for name, ran in executed.items() if ran
+        }
 
     @cached_property
     def prose(self) -> dict[str, str]:
@@ -56,7 +56,7 @@ class Sources:
         found = (each for text in self.prose.values() for each in _DIRECTIVE.finditer(text))
         entries = "".join(each[5] for each in found if each[2] == "glossary")
         return {
-            name.lower(): " ".join(definition.split())
+            name.lower(): dedent(definition).strip()
             for names, definition in _DEFINITION.findall(entries)
             for name in names.splitlines()
         }
@@ -78,22 +78,19 @@ class Translator:
         self.sources = sources
         self.docname = docname
         self.addresses = addresses
+        self.values = sources.glued.get(docname, {})
         self.terms: dict[str, str] = {}
         self.works: dict[str, str] = {}
         self.pages: set[str] = set()
 
     def __call__(self, text: str) -> str:
+        return fill(self.template(text), self.values)
+
+    def template(self, text: str) -> str:
+        """Translate, leaving a gap for each value that the page itself glues."""
         text = _DIRECTIVE.sub(self._directive, _LABEL.sub("", text))
         text = _PAGE_LINK.sub(lambda m: self._page(m[2], m[1]) if m[2] else m[1], text)
         return _ROLE.sub(self._role, _IMAGE.sub(self._image, text))
-
-    def cells(self, cells: list[NotebookNode]) -> list[NotebookNode]:
-        """Translate the prose among some cells, in place, and give them with their appendix."""
-        for cell in cells:
-            if cell.cell_type == "markdown":
-                cell.source = self(cell.source)
-        appendix = self.appendix()
-        return [*cells, new_markdown_cell(appendix)] if appendix else cells
 
     def appendix(self) -> str:
         """The terms and works that were mentioned, spelt out."""
@@ -118,19 +115,15 @@ class Translator:
         return indent(text, "> ", lambda _: True)
 
     def _figure(self, name: str) -> str:
-        """A picture that this chapter makes further on, and pastes here."""
-        ran = self.sources.executed.get(self.docname)
-        for figure in figures(ran) if ran else []:
-            if figure.metadata.get("scrapbook", {}).get("name") == name:
-                picture = f"data:image/png;base64,{figure.data['image/png'].strip()}"
-                return f"![{_plain(figure.metadata['image/png']['alt'])}]({picture})"
-        is_own_widget = name in self.sources.glued.get(self.docname, {})
-        return (
-            "*The widget for this appears further down, where it is made.*" if is_own_widget else ""
-        )
+        """A picture or a widget that this chapter makes further on, and pastes here."""
+        if name not in self.values:
+            return ""
+        if isinstance(self.values[name], Picture):
+            return f"⟦{name}⟧"
+        return "*The widget for this appears further down, where it is made.*"
 
     def _image(self, found: re.Match[str]) -> str:
-        path = self.sources.book.root / self._resolve(found[2])
+        path = self.sources.book.root / _resolve(self.docname, found[2])
         if not path.is_file():  # Sphinx warns of it
             return found[1]
         data = base64.b64encode(path.read_bytes()).decode()
@@ -150,21 +143,17 @@ class Translator:
         name = " ".join(target.split())
         if kind == "term" and (definition := self.sources.terms.get(name.lower())):
             plain = _ROLE.sub(lambda m: self._role(m) if "cite" in m[1] else m[2], definition)
-            self.terms[name.lower()] = f"**{name}**: {plain}"
+            self.terms[name.lower()] = f"**{name}**: {indent(plain, '  ').lstrip()}"
             return f"[{text}](#Terms)"
         return text
 
     def _value(self, reference: str) -> str:
-        page, _, reference = reference.rpartition("::")
-        docname = self._resolve(page).removesuffix(".py") if page else self.docname
-        name, _, spec = reference.partition(":")
-        value = self.sources.glued.get(docname, {}).get(name)
-        if value is None:
-            return "…"
-        return _plain(value) if isinstance(value, str) else format(value, spec)
+        docname, name, spec = read_reference(self.docname, reference)
+        gap = f"⟦{name}:{spec}⟧"
+        return gap if docname == self.docname else fill(gap, self.sources.glued.get(docname, {}))
 
     def _page(self, target: str, text: str) -> str:
-        docname = self._resolve(target)
+        docname = _resolve(self.docname, target)
         self.pages.add(docname)
         title = self.sources.title(docname)
         if docname in self.addresses:
@@ -183,10 +172,23 @@ class Translator:
         text = f"{authors} ({year})" if in_sentence else f"{authors}, {year}"
         return f"[{text}]({url or '#References'})"
 
-    def _resolve(self, target: str) -> str:
-        return posixpath.normpath(posixpath.join("/", self.docname, "..", target)).lstrip("/")
+
+def read_reference(docname: str, reference: str) -> tuple[str, str, str]:
+    """Split a page's ``chapter.py::name:format``, of which only the name is needed."""
+    page, _, reference = reference.rpartition("::")
+    name, _, spec = reference.partition(":")
+    return _resolve(docname, page).removesuffix(".py") if page else docname, name, spec
 
 
-def _plain(text: str) -> str:
-    """Jupyter looks for mathematics before it reads Markdown's escapes, but not after entities."""
-    return _MARKUP.sub(lambda m: f"&#{ord(m[0])};", re.sub(r"\s+", " ", text))
+def _resolve(docname: str, target: str) -> str:
+    return posixpath.normpath(posixpath.join("/", docname, "..", target)).lstrip("/")
+
+
+def _pictures(notebook: NotebookNode) -> dict[str, Picture]:
+    return {
+        each.metadata.scrapbook.name: Picture(
+            each.metadata["image/png"].alt, each.data["image/png"]
+        )
+        for each in figures(notebook)
+        if "scrapbook" in each.metadata
+    }

@@ -1,23 +1,25 @@
 """From a chapter and its last execution to the notebook that its page is made from."""
 
 import ast
-import copy
+import html
 import itertools
 import re
+from collections.abc import Iterator
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from .book import Chapter, code_cells, tags
+from .outputs import WIDGET_VIEW, for_reader, is_warning
 from .parameters import write_cell
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 # The tags of the cells that follow an exercise. A page shows only the solution.
 WORKING = {"attempt", "solution", "check", "mistake"}
-_PROGRESS_BAR = re.compile(r"\d+%\|.*\||\[\d\d:\d\d[^\]]*/s\]")
 _GLUE_ROLE = re.compile(r"\{glue(?::\w*)?\}`([^`]*)`")
 _GLUE_DIRECTIVE = re.compile(r"^(`{3,}|:{3,})\{glue[^}]*\}.*?^\1$", re.MULTILINE | re.DOTALL)
 _FOLDED = {"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+_WARNING = """<div class="admonition warning cotcurve-warning">
+<p class="admonition-title">A warning from this run</p>{}</div>"""
 _OFFER = """<p>Work on these in the <a download href="{0}-student.ipynb">student's notebook</a>,
 which checks your code, or read the <a download href="{0}.ipynb">notebook with solutions</a>.</p>
 
@@ -30,7 +32,7 @@ def with_results(chapter: Chapter, executed: NotebookNode | None) -> NotebookNod
     if executed is not None:
         values = ast.literal_eval(executed.metadata["cotcurve"]["values"])
         for cell, ran in zip(code_cells(notebook), code_cells(executed), strict=True):
-            cell.outputs = [copy.deepcopy(out) for out in ran.outputs if not _is_noise(out)]
+            cell.outputs = for_reader(ran)
             if values and "parameters" in tags(cell):
                 cell.source = write_cell(cell.source, values)
     return notebook
@@ -50,7 +52,8 @@ def page(chapter: Chapter, executed: NotebookNode | None) -> NotebookNode:
             cell.metadata.update(tags=[*tags(cell), "hide-input"], mystnb=_FOLDED)
     _offer_notebooks(notebook, chapter.docname)
     unshown = WORKING - {"solution"}
-    notebook.cells = _fold_solutions([c for c in notebook.cells if not unshown & set(tags(c))])
+    cells = [cell for cell in notebook.cells if not unshown & set(tags(cell))]
+    notebook.cells = _fold_solutions([part for cell in cells for part in _with_warnings(cell)])
     return notebook
 
 
@@ -61,10 +64,14 @@ def _offer_notebooks(notebook: NotebookNode, docname: str) -> None:
             cell.source = re.sub(r"(?m)^## Exercises\n\n?", lambda m: m[0] + offer, cell.source)
 
 
-def _is_noise(output: NotebookNode) -> bool:
-    data = output.get("data", {})
-    is_bar = WIDGET_VIEW in data and bool(_PROGRESS_BAR.search(data.get("text/plain", "")[:200]))
-    return is_bar or output.get("name") == "stderr"
+def _with_warnings(cell: NotebookNode) -> Iterator[NotebookNode]:
+    """Set a cell's warnings below it, where they show even if it is folded or has no output."""
+    yield cell
+    if cell.cell_type == "code" and cell.outputs and is_warning(cell.outputs[-1]):
+        lines = cell.outputs.pop().text.split("\n")
+        box = _WARNING.format("".join(f"<p>{html.escape(line)}</p>" for line in lines))
+        kept = [tag for tag in tags(cell) if tag == "solution"]
+        yield new_markdown_cell(box, metadata={"tags": kept})
 
 
 def _mark_not_run(notebook: NotebookNode, name: str) -> None:
