@@ -306,7 +306,7 @@ def test_ask_prints_each_sentence_as_far_as_the_probe_lets_it_go(command):
     whole = command("ask", *flags)
     said = command("ask", "--stop", "probe.safetensors", *flags, "-o", "page.html")
     assert f"The probe stopped the thought after {len(stopped.tokens)} tokens." in said
-    lines, _ = said.split(" Final answer")
+    lines = said.split(" Final answer")[0].split(" The change of mind")[0]
     assert whole.startswith(lines) and lines.count("% ") >= len(cc.sentences(stopped)) + 1
 
 

@@ -15,7 +15,8 @@ import cotcurve as cc
 from cotcurve.study import load_study, score_rows
 from cotcurve.study._analysis import ALIKE, holm, share
 from cotcurve.study._comparison import WIDER, Comparison
-from cotcurve.study._design import changes_of_mind, is_scored, peak_is_late
+from cotcurve.study._design import is_scored, peak_is_late
+from cotcurve.traces import changes_of_mind
 
 ROOT = Path(__file__).parents[2]
 KAPPA = "detector:Frenet κ"

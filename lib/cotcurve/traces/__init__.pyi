@@ -9,3 +9,6 @@ from .tables import forced_points as forced_points
 from .tables import is_turn as is_turn
 from .tables import move as move
 from .tables import right_place as right_place
+from .turns import Move as Move
+from .turns import changes_of_mind as changes_of_mind
+from .turns import moves as moves

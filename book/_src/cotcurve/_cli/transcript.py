@@ -5,12 +5,11 @@ import sys
 import textwrap
 from string import ascii_uppercase
 
-import numpy as np
-
 from ..traces.estimates import rounded
 from ..traces.stopping import was_stopped
-from ..traces.tables import answer_shares, is_turn
+from ..traces.tables import answer_shares
 from ..traces.trace import Trace
+from ..traces.turns import Move, moves
 from .terminal import printable
 
 _BAR = 10
@@ -29,14 +28,19 @@ class Transcript:
     def __init__(self) -> None:
         self.so_far: Trace | None = None
         self._n_printed = -1
+        self._turns: list[tuple[int, str]] = []
 
     def extend(self, trace: Trace) -> None:
         """Print what is new."""
         self.so_far = trace
-        assert trace.answer_curve is not None
-        for point in np.flatnonzero(~np.isnan(trace.answer_curve)).tolist():
-            if point > self._n_printed:
-                self._print_sentence(trace, point)
+        if self._n_printed < 0:
+            self._print_sentence(trace, "(before any thought)", 0)
+        for step in moves(trace):
+            if step.stop > self._n_printed:
+                margin = self._print_sentence(trace, _text(trace, step), step.stop)
+                if step.is_turn:
+                    self._turns.append((step.stop, _turn(trace, step)))
+                    _print(f"The answer turns {_turn(trace, step)}.", "^" * (margin - 2) + "  ")
 
     def end(self, trace: Trace, *, was_interrupted: bool, has_probe: bool) -> None:
         """Print the rest, the final answer and how the thought ended."""
@@ -44,6 +48,7 @@ class Transcript:
         n_tokens = len(trace.tokens)
         answer, share = _likeliest(trace, n_tokens)
         print()
+        self._review(trace)
         label = "Answer so far" if was_interrupted else "Final answer"
         _print(f"{label}: {_named(trace, answer)}, {share:.0%}.")
         if was_interrupted:
@@ -65,7 +70,21 @@ class Transcript:
                 f"is {token!r}, with {p:.0%}."
             )
 
-    def _print_sentence(self, trace: Trace, point: int) -> None:
+    def _review(self, trace: Trace) -> None:
+        """Say what only the whole thought shows. An open answer given late may have led earlier."""
+        steps = moves(trace)
+        turns = [step for step in steps if step.is_turn]
+        if self._turns != [(step.stop, _turn(trace, step)) for step in turns]:
+            found = "its turns are these:" if turns else "it never turns."
+            _print(f"With its later answers scored from the start, {found}")
+            for step in turns:
+                _print(f"{_turn(trace, step)}, at: {_text(trace, step)}", "  ")
+        for step in steps:
+            if step.lasts:
+                _print(f"The change of mind that lasts is at: {_text(trace, step)}")
+
+    def _print_sentence(self, trace: Trace, text: str, point: int) -> int:
+        """Print a text beside the answer after it, and give the width of that margin."""
         answer, share = _likeliest(trace, point)
         filled = round(share * _BAR)
         bar = "█" * filled + "░" * (_BAR - filled)
@@ -75,14 +94,17 @@ class Transcript:
             _print(answer)
             name = ""
         margin = f"{name:{width}} {share:4.0%} {_one_line(bar)}  "
-        text = "".join(trace.tokens[self._n_printed : point]) if point else "(before any thought)"
-        _print(text.strip() or "(white space)", margin)
-        shares = answer_shares(trace)
-        if self._n_printed >= 0 and is_turn(shares[self._n_printed], shares[point]):
-            earlier, _ = _likeliest(trace, self._n_printed)
-            turn = f"The answer turns from {_named(trace, earlier)} to {_named(trace, answer)}."
-            _print(turn, "^" * (len(margin) - 2) + "  ")
+        _print(text, margin)
         self._n_printed = point
+        return len(margin)
+
+
+def _text(trace: Trace, step: Move) -> str:
+    return "".join(trace.tokens[step.start : step.stop]).strip() or "(white space)"
+
+
+def _turn(trace: Trace, step: Move) -> str:
+    return f"from {_named(trace, step.before[0])} to {_named(trace, step.after[0])}"
 
 
 def _likeliest(trace: Trace, point: int) -> tuple[str, float]:

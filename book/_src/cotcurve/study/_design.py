@@ -1,4 +1,4 @@
-"""What the study counts as a span and as a change of mind, and which questions it takes."""
+"""What the study counts as a span, which spans it scores, and which questions it takes."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from cotcurve import (
     load_personas,
     sample_dilemmas,
 )
-from cotcurve.traces import answer_shares, forced_points, move
+from cotcurve.traces import answer_shares, changes_of_mind, forced_points, move
 
 Tables = Mapping[str, pd.DataFrame]
 MARGIN = 2  # tokens at each end of a thought, where κ is undefined or distorted
@@ -23,7 +23,6 @@ SHORT_THOUGHT = 64  # tokens. In a longer one the answer is forced by sentence, 
 LONGEST_SIBLING = 64  # tokens. One is cut here, unless its original is longer
 SENTENCE_MOVE = 0.25
 TOKEN_MOVE = 0.1
-_CONFIDENT = 0.75
 LEAST_TOKENS = 8  # a shorter thought has no "late"
 SEVERAL = ("several, on one line", "several, with a line break")  # the kinds of a longer span
 PEAK_COLUMNS = (
@@ -74,22 +73,6 @@ def forced_spans(trace: Trace) -> list[slice]:
 def forced_shares(trace: Trace) -> np.ndarray:
     """[spans + 1, answers]: each answer's share before the first span, and after each."""
     return answer_shares(trace)[forced_points(trace)]
-
-
-def changes_of_mind(shares: np.ndarray) -> np.ndarray:
-    """For each span, whether it is the largest move between a confident answer and another.
-
-    Only a change that lasts to the end counts, so a thought has at most one.
-    """
-    found = np.zeros(len(shares) - 1, bool)
-    final = shares[-1].argmax()
-    holds_final = shares[:, final] >= _CONFIDENT
-    holds_other = (shares.max(axis=1) >= _CONFIDENT) & ~holds_final
-    if holds_final[-1] and holds_other.any():
-        start = np.flatnonzero(holds_other)[-1]
-        stop = start + holds_final[start:].argmax()
-        found[start + move(shares[start:stop], shares[start + 1 : stop + 1]).argmax()] = True
-    return found
 
 
 def is_scored(trace: Trace) -> np.ndarray:

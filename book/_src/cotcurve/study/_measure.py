@@ -9,7 +9,15 @@ import pandas as pd
 from scipy.stats import ortho_group
 
 from cotcurve import CotcurveError, SSpace, Trace, curvature
-from cotcurve.traces import answer_shares, is_blank, is_turn, move, right_place, same_answer
+from cotcurve.traces import (
+    answer_shares,
+    changes_of_mind,
+    is_blank,
+    is_turn,
+    move,
+    right_place,
+    same_answer,
+)
 
 from . import _design as design
 from . import _detectors
@@ -132,7 +140,7 @@ def spans_and_siblings(
 def _own_rows(place: int, trace: Trace, n_answers: int) -> dict[str, np.ndarray]:
     spans = design.forced_spans(trace)
     return _rows(place, trace, spans, n_answers) | {
-        "change_of_mind": design.changes_of_mind(design.forced_shares(trace)),
+        "change_of_mind": changes_of_mind(design.forced_shares(trace)),
         "scored": design.is_scored(trace),
         "last": np.array([span.stop > len(trace.tokens) - MARGIN for span in spans], bool),
         "token": np.array([_kind(trace.tokens[span]) for span in spans], object),
