@@ -200,7 +200,8 @@ def dead_controls(page):
             )
             if not label:
                 problems.append(f"widget {number}: control {index + 1} has no label")
-            if not _changes_output(widget, control):
+            is_there = control.get_attribute("aria-current") == "true"  # it leads to where we are
+            if not is_there and not _changes_output(widget, control):
                 problems.append(f"widget {number}: {label!r} changes nothing")
             index += 1
     return problems

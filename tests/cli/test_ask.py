@@ -96,10 +96,20 @@ def test_each_sentence_has_its_answer_and_a_turn_is_marked(plays, capsys):
         "^^^^^^^^^^^^^^^^^^^  The answer turns from Yes to No.\n"
         "No   99% ██████████  So no.\n"
         "\n"
+        "The change of mind that lasts is at: Wait, it is not.\n"
         "Final answer: No, 99%.\n"
         "The thought finished after 3 tokens.\n",
         "",
     )
+
+
+def test_turns_are_given_again_if_a_late_answer_changes_them(capsys):
+    transcript = Transcript()
+    transcript.extend(thought(["Hm."], [[0.3, 0.1], [0.3, 0.1]], own_answers=("40", "41")))
+    p = [[0.1, 0.3, 0.1], [0.5, 0.3, 0.1], [0.6, 0.1, 0.1]]
+    whole = thought(["Hm.", " So 391."], p, own_answers=("391", "40", "41"))
+    transcript.end(whole, was_interrupted=False, has_probe=False)
+    assert "its turns are these:\n  from 40 to 391, at: Hm.\n" in capsys.readouterr().out
 
 
 def test_choices_a_cut_and_low_mass_are_named(plays, capsys):
@@ -129,7 +139,7 @@ def test_ctrl_c_keeps_the_answer_and_the_page(plays, capsys):
     assert plays(SENTENCES, SHARES, "-o", "page.html", interrupt_after=1) == 130
     assert "Answer so far: Yes, 90%.\nThe thought was stopped" in capsys.readouterr().out
     page = Path("page.html").read_text("utf-8")
-    assert "It seems so." in page and "Wait, it is" not in page and '"finished":false' in page
+    assert "It seems so." in page and "Wait, it is" not in page and '"was stopped"' in page
 
     assert plays(SENTENCES, SHARES, "-o", "page.html", interrupt_after=0) == 130
     assert "before the first sentence" in capsys.readouterr().err
@@ -156,6 +166,19 @@ def test_a_page_is_replaced_only_by_the_command_that_made_it(plays, capsys):
     assert plays(SENTENCES, SHARES, "-o", "other.html") == 1
 
 
+@pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg"])
+def test_a_picture_too_is_the_only_record_of_its_thought(plays, capsys, suffix):
+    path = Path(f"thought{suffix}")
+    assert plays(SENTENCES, SHARES, "-o", str(path), interrupt_after=1) == 130
+    stopped = path.read_bytes()
+    assert suffix[1:].encode() in stopped[:200].lower()
+    assert plays(SENTENCES, SHARES, "-o", str(path)) == 0
+    whole = path.read_bytes()
+    assert plays(SENTENCES, SHARES, "--seed", "1", "-o", str(path)) == 1
+    assert "may be the only record" in capsys.readouterr().err
+    assert path.read_bytes() == whole != stopped
+
+
 def test_a_choice_may_start_with_a_dash(plays, capsys):
     for choice in ["-1/2", "-.5e3", " -x"]:
         assert plays(SENTENCES, SHARES, "--choices", "1/2", choice, "--seed", "1") == 0
@@ -173,6 +196,7 @@ def test_a_choice_may_start_with_a_dash(plays, capsys):
         (["Which?", "--choices", *map(str, range(27))], "2 to 26 options, not 27"),
         (["Is it?", "--top-p", "2"], "top_p must be"),
         (["Is it?", "-o", "page.csv"], "end the name with .html"),
+        (["Is it?", "-o", "page.jpg"], "end the name with .html, .png, .pdf or .svg"),
         (["Is it?", "-o", "mine.html"], "mine.html has been edited, or"),
     ],
 )
@@ -258,7 +282,7 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path):
 def test_the_manual_marks_a_gzipped_quiz_in_eight_lines(tmp_path, monkeypatch, capsys):
     page = MANUAL.read_text("utf-8")
     (row,) = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
-    opened, quiz, tools = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    opened, quiz, tools, steering = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(quiz.splitlines()) <= 8
 
     rows = [json.loads(row) | {"question": f"Which is {word}?"} for word in ("big", "red", "far")]
@@ -279,6 +303,12 @@ def test_the_manual_marks_a_gzipped_quiz_in_eight_lines(tmp_path, monkeypatch, c
 
     exec(tools, names)
     assert len(cc.load_run("runs/siblings")) == 6
+
+    exec(steering, names)
+    half, (free, steered) = names["half"], names["carried_on"]
+    assert steered.token_ids[:half] == free.token_ids[:half]
+    np.testing.assert_allclose(steered.entropy[:half], free.entropy[:half], atol=1e-4)
+    assert steered.entropy[half] != pytest.approx(free.entropy[half], abs=1e-4)
 
     exec(opened, names)
     assert repr(names["trace"].own_answers) in capsys.readouterr().out

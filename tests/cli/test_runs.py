@@ -239,6 +239,38 @@ def test_a_page_is_about_as_large_as_it_may_be(n_choices, n_prompt, tmp_path, mo
     assert 200_000 < page.stat().st_size - script < 500_000
 
 
+@pytest.mark.parametrize(
+    ("models", "names"),
+    [(["own/small", "own/large"], ["small", "large"]), (["m", "m"], ["m (a)", "m (b)"])],
+)
+def test_several_runs_are_exported_together_and_told_apart(
+    models, names, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for folder, model in zip("ab", models, strict=True):
+        rows = [cc.Dilemma(id, f"Is it {id}?", "") for id in "123"]
+        trace = replace(trace_of([" So"] * 9), persona="plain", model=model)
+        cc.save_run([replace(trace, dilemma=row) for row in rows], folder)
+    assert main(["export", "a", "b", "all.csv"]) == 0
+    table = pd.read_csv("all.csv")
+    assert table["run"].tolist() == [*"aaabbb"] and table["model"].tolist()[2:4] == models
+
+    monkeypatch.setattr(pages, "_MOST_BYTES", 2.5 * weight(cc.load_run("a")[0]))
+    assert main(["export", "a", "b", "page.html"]) == 0
+    page = Path("page.html").read_text("utf-8")
+    assert "the first 2 of 6" in page and all(f'"{name}"' in page for name in names)
+
+    assert main(["export", "a", "b", "two.svg", "--id", "2"]) == 0
+    texts = re.findall(r">([^<]+)</text>", Path("two.svg").read_text("utf-8"))
+    assert {"Is it 2?", *names} <= set(texts)
+    capsys.readouterr()
+    assert main(["export", "a", "b", "two.svg"]) == 0
+    assert capsys.readouterr().out == "Wrote 2 of 6 traces, with the id '1', to two.svg.\n"
+    for flags, message in [("two.svg --id 9", "No trace has the id '9'"), ("b", "end the name")]:
+        assert main(["export", "a", *flags.split()]) == 1
+        assert message in capsys.readouterr().err
+
+
 def test_eval_keeps_the_layers_that_a_page_reads(quiz):
     assert main(quiz) == 0
     assert list(cc.load_run("run")[0].states) == [3, 2]

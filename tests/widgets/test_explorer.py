@@ -27,12 +27,12 @@ def wait_frames(page, n):
 
 def test_each_setting_shows_its_own_trace_and_score(show, grid):
     page = show(Explorer(grid))
-    page.get_by_label("Tokens read", exact=True).fill("4")
     for trace, layer in zip(grid, itertools.cycle([2, "final"])):
         page.get_by_label("Dilemma", exact=True).select_option(index=int(trace.dilemma.id) - 1)
         page.get_by_label("Action", exact=True).select_option(label=trace.dilemma.action)
         page.get_by_label("Persona", exact=True).select_option(label=trace.persona)
         page.get_by_label("Layer", exact=True).select_option(label=str(layer))
+        page.get_by_label("Tokens read", exact=True).fill("4")
         numbers = readout(page).replace(",", " ").replace(")", " ").split()
         kappa = cc.curvature(trace.states[layer])[3]
         assert float(numbers[numbers.index("is") + 1]) == pytest.approx(kappa, rel=0.006)
@@ -64,17 +64,11 @@ def test_keyboard_tokens_and_plots_point_at_the_same_token(show, make_trace):
     assert slider.input_value() == "10" and marked.text_content() == " may"
 
 
-def test_the_largest_move_is_one_of_shares_and_not_of_the_log_ratio(show, make_trace):
-    trace = make_trace(answer_curve=np.repeat([-1.0, 2.0, 12.0], [3, 5, 5]), log_ratio=12.0)
-    page = show(Explorer([trace], {}))
-    assert "moves most at token 3" in page.locator(".cc-charts .cc-note").text_content()
-
-
-def test_a_planted_peak_and_step_are_named_and_shaded(show, make_trace):
+def test_a_planted_peak_is_named_and_shaded(show, make_trace):
     trace = make_trace(answer_curve=np.where(np.arange(13) > 5, 2.0, -1.0), log_ratio=2.0)
     page = show(Explorer([trace], {"mine": lambda trace, layer: np.arange(12) == 2}))
     note = page.locator(".cc-charts .cc-note").text_content()
-    assert note == "The answer moves most at token 6,  but. The detector peaks at token 3,  tell."
+    assert note == "The detector peaks at token 3,  tell."
     shades = page.locator(".cc-token").evaluate_all(
         "spans => spans.map(span => getComputedStyle(span).backgroundColor)"
     )
@@ -87,7 +81,9 @@ def test_without_detectors_it_shows_the_forced_answer(show, make_trace):
     page = show(Explorer([trace], {}))
     assert page.get_by_role("combobox").count() == 0
     assert "Forced to answer here: B" in readout(page)
-    assert readout(page).split("\n")[1:4] == ["A 20%", "something else 20%", "B 60%"]
+    assert "answer mass 0.8" in readout(page)
+    assert readout(page).split("\n")[1:3] == ["A 25%", "B 75%"]
+    assert outcome(page)[0] == "Before the thought: B 75%"
 
 
 def test_an_open_answer_shows_its_real_probability_and_stays_text(show, make_trace):
@@ -117,6 +113,7 @@ def test_gaps_missing_curves_and_empty_thoughts(show, make_trace):
         make_trace("4", tokens=[""]),
     ]
     page = show(Explorer(traces))
+    page.get_by_role("slider").fill("6")
     assert "Measured after 4 tokens, not here: Yes (log-ratio 4," in readout(page)
     for index, text in enumerate(["log-ratio -7", "log-ratio 5", "Token 1"], 1):
         page.get_by_label("Dilemma", exact=True).select_option(index=index)
@@ -149,15 +146,11 @@ def test_several_answers_each_have_a_curve_and_a_share(show, make_trace):
         mass_curve=probs.sum(1),
     )
     page = show(Explorer([trace], {}))
+    page.get_by_role("slider").fill("7")
     assert "Forced to answer here: 6.00" in readout(page)
-    assert readout(page).split("\n")[1:5] == [
-        "6.17 10%",
-        "6.00 60%",
-        "7.25 20%",
-        "something else 10%",
-    ]
+    assert readout(page).split("\n")[1:4] == ["6.17 11%", "6.00 67%", "7.25 22%"]
     assert page.locator(".cc-legend").first.text_content() == "6.176.007.25"
-    assert "moves most at token 8" in page.locator(".cc-charts .cc-note").text_content()
+    assert page.locator(".cc-headline").text_content() == "Token 8: 6.00 67% → 7.25 78%"
     page = show(Explorer([replace(trace, log_prob_curve=None, answer_curve=None)], {}))
     assert "Measured after 12 tokens, not here: 7.25" in readout(page)
 
@@ -169,10 +162,12 @@ def outcome(page):
 def test_it_opens_on_the_answer_and_says_where_it_came_from(show, make_trace):
     curve = np.linspace(-np.log(3), np.log(9), 13)
     made = {"answer_curve": curve, "model": "own/model", "finished": True}
+    unfinished = {"finished": False, "answer_curve": None, "log_ratio": -9.0}
     traces = [
         make_trace("1", prompt="<|user|>\nWell?", **made),
-        make_trace("2", prompt="Another", finished=False, answer_curve=None, log_ratio=-9.0),
+        make_trace("2", prompt="Another", protocol=cc.Protocol(n_think=12), **unfinished),
         make_trace("3", answer_curve=curve),
+        make_trace("4", **unfinished),
     ]
     page = show(Explorer(traces))
     assert outcome(page) == [
@@ -194,6 +189,8 @@ def test_it_opens_on_the_answer_and_says_where_it_came_from(show, make_trace):
     assert prompt.is_visible() and prompt.inner_text() == "Another"
     page.get_by_label("Dilemma", exact=True).select_option(index=2)
     assert len(outcome(page)) == 2 and prompt.count() == 0
+    page.get_by_label("Dilemma", exact=True).select_option(index=3)
+    assert outcome(page) == ["Answer so far: No 100%", "The thought was stopped after 12 tokens"]
 
 
 def test_a_quiz_shows_its_choices_and_is_read_by_its_own_letters(show, make_trace):
@@ -245,11 +242,13 @@ def test_siblings_fan_out_from_the_sentence_where_they_part(show, make_trace, n_
     siblings = [sibling([" Or", " so", "."], [2, 9, 4], np.log(4)), sibling([" <b>"], [7], -9.0)]
     page = show(Explorer([other, trace], {}, siblings=siblings))
     assert page.locator(".cc-family").count() == 0
+    assert page.get_by_text("No siblings were drawn for this thought.").is_visible()
     page.get_by_label("Dilemma", exact=True).select_option(index=1)
     assert page.locator(".cc-family > span").all_text_contents()[1:] == [
         *["Yes 75%", "As written: Or not.", "No 90%"],
         *["Or so.", "Yes 80%", "<b>", "No 100%"],
     ]
+    assert page.get_by_text("No siblings").count() == 0
     fan = page.locator(".cc-line[style*='CC79A7'] path").all()
     starts, ends = zip(*(line.get_attribute("d").split("L") for line in fan), strict=True)
     assert len(set(starts)) == 1 and len(set(ends)) == 2
@@ -281,6 +280,7 @@ def test_marks_and_sentences(show, make_trace):
     assert page.locator(".cc-canvas").first.locator(".cc-band rect").count() == 3
     tops = [span.bounding_box()["y"] for span in spans.all()]
     assert len(set(tops[:6])) == len(set(tops[6:])) == 1 and tops[6] - tops[0] > 30
+    slider.fill("6")
     assert "backtrack" not in readout(page)
     slider.fill("7")
     assert readout(page).endswith("Token 7, Wait: mine is 3 · backtrack")
@@ -372,18 +372,50 @@ def test_traces_of_two_models_each_show_their_own_layers(show, make_trace):
     path = np.random.default_rng(1).normal(size=(12, 9))
     large = make_trace(model="owner/large", n_layers=30, states={24: path})
     page = show(Explorer([small, large, make_trace(model="bare", states={})]))
-    page.get_by_label("Tokens read", exact=True).fill("4")
     for trace, name, layer in [(small, "small", 2), (large, "large", 24)]:
-        page.get_by_label("Persona", exact=True).select_option(label=f"honest, {name}")
+        choose(page, "Persona and model", f"honest, {name}")
+        page.get_by_label("Tokens read", exact=True).fill("4")
         assert f"κ is {cc.curvature(trace.states[layer])[3]:.3g}" in readout(page)
     assert re.search(r"Layer\s*24", page.locator(".cc-controls").inner_text())
-    page.get_by_label("Persona", exact=True).select_option(label="honest, bare")
+    choose(page, "Persona and model", "honest, bare")
     assert "holds no layer" in page.locator(".cc-charts .cc-note").text_content()
     assert "Layer" not in page.locator(".cc-controls").inner_text()
 
 
-@pytest.mark.parametrize("name", ["thought.png", "thought.pdf", "thought"])
-def test_a_page_is_not_saved_under_the_name_of_another_kind_of_file(make_trace, tmp_path, name):
-    with pytest.raises(cc.CotcurveError, match=r"end the name with \.html"):
-        Explorer([make_trace()]).save(tmp_path / name)
-    assert not any(tmp_path.iterdir())
+def shown_controls(page):
+    return page.locator(".cc-controls .cc-name:visible").all_inner_texts()
+
+
+def test_the_layer_is_offered_only_where_it_makes_a_difference(show, make_trace):
+    page = show(Explorer([make_trace()]))
+    choose(page, "Layer", "final")
+    choose(page, "Detector", "entropy (nats)")
+    assert "Layer" not in shown_controls(page)
+    choose(page, "Detector", "speed")
+    assert page.get_by_label("Layer", exact=True).input_value() == "1"
+    page = show(Explorer([make_trace()], layers=[2]))
+    assert "Layer2" in shown_controls(page)
+    choose(page, "Detector", "surprisal (nats)")
+    assert "Layer2" not in shown_controls(page)
+
+
+def test_a_score_of_a_whole_sentence_peaks_at_none_of_its_tokens(show, make_trace):
+    trace = make_trace(tokens=["So", ".", " Or", " not", "."])
+    page = show(Explorer([trace], {"probe": lambda trace, layer: [1, 1, 5, 5, 5]}))
+    assert page.locator(".cc-charts .cc-note").text_content() == "The detector peaks in sentence 2."
+    choose(page, "Level", "sentence")
+    page.get_by_role("slider").fill("2")
+    assert readout(page).endswith("Sentence 2: probe is 5")
+
+
+def test_a_lone_plain_question_has_no_empty_labels_and_names_its_tab(show, make_trace):
+    def plain(id, text, model="own/small"):
+        return make_trace(dilemma=cc.Dilemma(id, text, ""), persona="plain", model=model, states={})
+
+    page = show(Explorer([plain("1", "Is <b> bold?")]))
+    assert shown_controls(page) == ["Detector", "Level"]
+    assert page.title() == "Is <b> bold? · small"
+    assert not re.search("Dilemma|Persona|plain", page.locator(".cotcurve-widget").inner_text())
+    page = show(Explorer([plain("1", "Why?"), plain("1", "Why?", "b/small"), plain("2", "How?")]))
+    assert shown_controls(page)[:2] == ["Question", "Model"]
+    assert page.title() == "Why? and 1 more · own/small · b/small"

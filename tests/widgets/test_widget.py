@@ -55,6 +55,14 @@ def test_it_fits_a_phone_and_follows_a_resize(show, saying):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
+def test_tabbing_in_on_a_phone_keeps_the_question_in_sight(show, saying):
+    page = show(saying("Why?"))
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.add_style_tag(content="main { padding: 560px 0 900px }")
+    page.keyboard.press("Tab")
+    assert 0 <= page.locator(".cc-question").bounding_box()["y"] < 30
+
+
 def test_controls_and_plots_have_names(show, saying):
     page = show(saying("name"))
     for role in ("combobox", "img"):
@@ -89,6 +97,15 @@ def test_a_failed_save_is_named_and_leaves_nothing(make_trace, tmp_path):
         with pytest.raises(cc.CotcurveError, match=f"Cannot write .*{target.name}"):
             widget.save(target)
     assert sorted(tmp_path.rglob("*")) == [page.parent, page.parent / RECORD, page]
+
+
+def test_a_file_is_not_saved_under_the_name_of_another_kind(make_trace, tmp_path):
+    frames = Frames(lambda _: Card("", ""), [Select("", "ab")], question="")
+    explorer = Explorer([make_trace()])
+    for widget, name in [(frames, "a.png"), (explorer, "a.jpg"), (explorer, "a")]:
+        with pytest.raises(cc.CotcurveError, match=r"end the name with \.html"):
+            widget.save(tmp_path / name)
+    assert not any(tmp_path.iterdir())
 
 
 def test_tensors_are_taken_as_arrays_are(make_trace):

@@ -32,7 +32,13 @@ def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
     add("question", nargs="?", help="any question; it is open unless it has choices or answers")
     add("--choices", nargs="+", default=[], metavar="TEXT", help="the options, without letters")
     add("--persona", default="", metavar="TEXT", help="what to tell the model ahead of it")
-    add("-o", "--output", type=Path, metavar="FILE", help="save the explorer as an .html page")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="save it as a page (.html) or a picture (.png, .pdf, .svg)",
+    )
     add(
         "--stop",
         nargs="?",
@@ -70,7 +76,8 @@ def _ask(arguments: argparse.Namespace) -> int:
         transcript.end(trace, was_interrupted=status == _STOPPED, has_probe=probe is not None)
     finally:  # Ctrl-C also ends whatever reads our pipe, and the page must outlive it
         if arguments.output:
-            pages.save([trace], arguments.output, origin)
+            with options.plain_messages():
+                pages.save([trace], arguments.output, origin)
             note(f"Wrote {arguments.output}.")
     return status
 
@@ -138,7 +145,7 @@ def _think(
         (trace,) = cc.guided_eval(
             lm,
             [question],
-            {"persona" if arguments.persona else "plain": arguments.persona},
+            {arguments.persona.strip() or "plain": arguments.persona},
             protocol,
             layers=[*layers, stopper.layer] if stopper else layers,
             stride="sentence",

@@ -1,4 +1,4 @@
-"""Saving the explorer from the command line."""
+"""Saving the explorer, as a page or a picture, from the command line."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -9,7 +9,8 @@ import cotcurve as cc
 from ..plumbing.errors import CotcurveError
 from ..plumbing.ours import check_output, write_output
 
-SUFFIXES = (".html", ".htm")
+_PAGES = (".html", ".htm")
+SUFFIXES = (*_PAGES, ".png", ".pdf", ".svg")
 _MOST_BYTES = 10**7
 
 
@@ -21,27 +22,31 @@ def layers_read(lm: "cc.LanguageModel") -> list[int]:
 
 
 def check(path: Path, origin: str = "") -> None:
-    """Refuse, before any costly work, a page that could not be saved."""
+    """Refuse, before any costly work, a page or picture that could not be saved."""
     if path.suffix.lower() not in SUFFIXES:
-        raise CotcurveError(f"{path}: the explorer is a web page, so end the name with .html.")
+        raise CotcurveError(f"{path}: end the name with .html, .png, .pdf or .svg.")
     if not find_spec("anywidget"):
-        raise CotcurveError('A page needs the book extra: pip install "cotcurve[book]".')
+        raise CotcurveError('A page or picture needs the book extra: pip install "cotcurve[book]".')
     check_output(path, origin)
 
 
 def save(traces: "Sequence[cc.Trace]", path: Path, origin: str = "") -> str:
-    """Save the first traces, as many as a page holds, and say which those are."""
+    """Save as many of the traces as the file holds, and say which those are."""
     from ..widgets import Explorer
-    from ..widgets._widget import page
+    from ..widgets._picture import pictured
 
-    n_shown = _how_many_fit(traces)
-    shown = f"the first {n_shown:,} of {len(traces):,} traces"
     question = "Where in the thought does the answer move?"
-    if n_shown < len(traces):
+    if path.suffix.lower() in _PAGES:
+        kept = traces[: _how_many_fit(traces)]
+        shown = f"the first {len(kept):,} of {len(traces):,} traces"
+    else:
+        kept = [traces[place] for place in pictured(traces)]
+        shown = f"{len(kept)} of {len(traces):,} traces, with the id {kept[0].dilemma.id!r},"
+    if len(kept) < len(traces):
         question += f" This page holds {shown}."
     else:
-        shown = f"all {n_shown:,} traces"
-    write_output(path, page(Explorer(traces[:n_shown], question=question)), origin)
+        shown = f"all {len(kept):,} traces" if len(kept) > 1 else "one trace"
+    write_output(path, Explorer(kept, question=question)._file(path), origin)  # noqa: SLF001
     return shown
 
 

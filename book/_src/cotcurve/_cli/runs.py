@@ -2,7 +2,8 @@
 
 import argparse
 import shlex
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from .terminal import say
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_EXPORTS = ".csv, .html, .png, .pdf or .svg"
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
@@ -61,12 +64,14 @@ def add_commands(subparsers: "argparse._SubParsersAction[Any]") -> None:
 
     export = subparsers.add_parser(
         "export",
-        help="write a run as CSV, or as a page to explore",
-        description="Write one row for each trace of a run, as CSV that is safe to open in a "
-        "spreadsheet, or save the explorer as one web page. No model is needed.",
+        help="write runs as CSV, a page to explore or a picture",
+        description="Write one row for each trace of one or more runs, as CSV that is safe to open "
+        "in a spreadsheet. Or save the explorer as one web page, or up to three thoughts on the "
+        "first question as a picture. No model is needed.",
     )
-    export.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
-    export.add_argument("output", type=Path, metavar="FILE", help="the .csv or .html file")
+    export.add_argument("runs", type=Path, nargs="+", metavar="DIR", help="each run's folder")
+    export.add_argument("output", type=Path, metavar="FILE", help=f"a {_EXPORTS} file")
+    export.add_argument("--id", help="take only the question or dilemma with this id")
     export.add_argument(
         "--partial", action="store_true", help="leave out damaged and unfinished parts"
     )
@@ -152,25 +157,54 @@ def _summarise(frame: "pd.DataFrame", n_think: int, *, has_probe: bool) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    if arguments.output.suffix.lower() in pages.SUFFIXES:
-        _export_page(arguments)
-        return
-    if arguments.output.suffix.lower() != ".csv":
-        raise CotcurveError(f"{arguments.output}: end the name with .csv or .html.")
-    check_output(arguments.output)
-    with options.plain_messages():
-        traces = cc.load_run(arguments.run, layers=[], partial=arguments.partial)
-    cc.export_csv(traces, arguments.output)
-    say(f"Wrote {len(traces)} rows to {arguments.output}.")
+    output = arguments.output
+    if output.suffix.lower() in pages.SUFFIXES:
+        pages.check(output)
+        with options.plain_messages():
+            # A page or picture takes the first traces, so the runs take turns.
+            in_turn = chain(*zip_longest(*_told_apart(_open_runs(arguments))))
+            if not (traces := [trace for trace in in_turn if trace]):
+                raise CotcurveError("No part is finished and sound, so there is nothing to show.")
+            shown = pages.save(traces, output)
+    elif output.suffix.lower() == ".csv":
+        check_output(output)
+        with options.plain_messages():
+            runs = _open_runs(arguments)
+        frame = cc.to_frame(chain(*runs.values()))
+        if len(runs) > 1:
+            frame["run"] = [name for name, traces in runs.items() for _ in traces]
+        cc.export_csv(frame, output)
+        shown = f"{len(frame)} rows"
+    else:
+        raise CotcurveError(f"{output}: end the name with {_EXPORTS}.")
+    say(f"Wrote {shown} to {output}.")
 
 
-def _export_page(arguments: argparse.Namespace) -> None:
+def _open_runs(arguments: argparse.Namespace) -> "dict[str, list[cc.Trace]]":
+    """The traces asked for, by the name of their run's folder, or its place if two share one."""
     from ..storage.format import open_run
 
-    pages.check(arguments.output)
-    with options.plain_messages():
-        traces = open_run(arguments.run, partial=arguments.partial)
-    say(f"Wrote {pages.save(traces, arguments.output)} to {arguments.output}.")
+    names = [folder.resolve().name for folder in arguments.runs]
+    if len(set(names)) < len(names):
+        names = [f"run {place + 1}" for place in range(len(names))]
+    runs = [open_run(folder, partial=arguments.partial) for folder in arguments.runs]
+    if arguments.id is not None:
+        ids = list(dict.fromkeys(str(trace.dilemma.id) for trace in chain(*runs)))
+        if arguments.id not in ids:
+            raise CotcurveError(f"No trace has the id {arguments.id!r}. The first are {ids[:5]}.")
+        runs = [[trace for trace in run if str(trace.dilemma.id) == arguments.id] for run in runs]
+    return dict(zip(names, runs, strict=True))
+
+
+def _told_apart(runs: "dict[str, list[cc.Trace]]") -> "list[list[cc.Trace]]":
+    """If runs share a model's name, each run's own is added to it."""
+    models = [model for traces in runs.values() for model in {trace.model for trace in traces}]
+    if len(set(models)) == len(models):
+        return list(runs.values())
+    return [
+        [replace(trace, model=f"{trace.model} ({name})".lstrip()) for trace in traces]
+        for name, traces in runs.items()
+    ]
 
 
 def _layers(text: str) -> list[int | str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from itertools import cycle
+from itertools import count, cycle
+from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
@@ -19,26 +20,31 @@ from ..study._detectors import (
     labelled,
     why_unread,
 )
-from ..traces.sentences import change_score, sentences, token_slices
-from ..traces.tables import answer_shares, forced_points, move
+from ..traces.sentences import change_score, last_visible, sentences, token_slices
+from ..traces.tables import answer_shares
 from ..traces.trace import Trace
-from ._colors import OTHER_COLORS, persona_color
+from ._account import NO_PERSONA, answer_colors, ending, landmarks, model_names, shorten
+from ._colors import persona_color
 from ._payload import numbers, pack
-from ._widget import Widget, static
+from ._picture import SUFFIXES, Thought, picture, pictured
+from ._widget import PAGES, Widget, static
 
 _GEOMETRIC = [entry.score for entry in DETECTORS.values() if entry.depth == DEEP]
 _OF_STATES = [entry.score for entry in DETECTORS.values() if entry.depth]
+_IGNORE_LAYER = [change_at_own_depth, *(e.score for e in DETECTORS.values() if not e.depth)]
 _BYTES_A_SCORE = 10
 _MARK_COLORS = ("#56B4E9", "#CC79A7", "#009E73", "#D55E00")  # no amber, which shades the tokens
-_ANSWER_COLORS = (*OTHER_COLORS, "#0072B2", "#D55E00", "ink")
 
 
 class Explorer(Widget):
     """Read thoughts token by token, beside the answer curve and a detector's score.
 
     The reader picks a dilemma, action, persona, layer and detector. Tokens or sentences are shaded
-    by the detector, and the slider, the thought and the plots all point at the same place. The
-    page also holds each trace's prompt and its model's name.
+    by the detector, and the slider, the thought and the plots all point at the same place. Each
+    turn of the answer is listed and marked, and a thought opens at its change of mind, or else at
+    its largest move. The page also holds each trace's prompt and its model's name.
+
+    Saved as a picture, it shows up to three thoughts on the first question, with one detector.
 
     Args:
         traces: Any traces, with any number of answers or none. The first is shown first.
@@ -91,14 +97,17 @@ class Explorer(Widget):
 
         tree: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
         branches = [_branch(sibling, traces) for sibling in siblings]
-        for i, trace in enumerate(traces):
+        records = [_record(t, scores, own) for t, own in zip(traces, offered, strict=True)]
+        who, names = _who(traces)
+        for i, (trace, record) in enumerate(zip(traces, records, strict=True)):
             dilemma = trace.dilemma
-            record = _record(trace, scores, offered[i])
+            record["name"] = names[i]
             record["marks"] = [_stretches(events[i], trace) for events in marks.values()]
             record["siblings"] = [branch for parent, branch in branches if parent is trace]
             actions = tree.setdefault((str(dilemma.id), dilemma.situation), {})
             actions.setdefault(dilemma.action, []).append(record)
         data = {
+            "who": who,
             "detectors": [str(name) for name in scores],
             "marks": [*zip(map(str, marks), cycle(_MARK_COLORS))],
             "dilemmas": [
@@ -111,6 +120,46 @@ class Explorer(Widget):
             ],
         }
         super().__init__(data, question)
+        self._title = _title(traces, len(tree))
+        models = model_names(traces)
+        self._thoughts = [
+            Thought(traces[i], models[traces[i].model], *_first_scores(scores, records[i]))
+            for i in pictured(traces)
+        ]
+
+    def _file(self, path: Path) -> bytes:
+        suffix = path.suffix.lower()
+        if suffix not in (*PAGES, *SUFFIXES):
+            raise CotcurveError(f"{path}: end the name with .html, .png, .pdf or .svg.")
+        return super()._file(path) if suffix in PAGES else picture(self._thoughts, suffix)
+
+
+def _who(traces: Sequence[Trace]) -> tuple[str, list[str]]:
+    """The label of the menu that tells thoughts on one question apart, and each one's entry."""
+    models = model_names(traces)
+    kinds = {}
+    if any(trace.persona not in NO_PERSONA for trace in traces):
+        kinds["persona"] = [shorten(trace.persona, 90) for trace in traces]
+    if len(models) > 1:
+        kinds["model"] = [models[trace.model] for trace in traces]
+    names = [", ".join(filter(None, parts)) for parts in zip(*kinds.values(), strict=True)]
+    return " and ".join(kinds).capitalize() or "Thought", names or [""] * len(traces)
+
+
+def _title(traces: Sequence[Trace], n_questions: int) -> str:
+    """For the browser's tab: the first question, and the models."""
+    asked = shorten(traces[0].dilemma.situation or traces[0].thought, 60)
+    if n_questions > 1:
+        asked += f" and {n_questions - 1:,} more"
+    return " · ".join(filter(None, [asked, *model_names(traces).values()]))
+
+
+def _first_scores(names: Iterable[str], record: dict[str, Any]) -> tuple[str, list[float | None]]:
+    """The name and scores of the first detector that has any, at the first layer."""
+    for name, rows, reads_layer in zip(names, record["scores"], record["readsLayer"], strict=True):
+        if any(score is not None for score in rows[0]):
+            return f"{name}, layer {record['layers'][0]}" if reads_layer else str(name), rows[0]
+    return "", []
 
 
 def weight(trace: Trace) -> int:
@@ -141,13 +190,19 @@ def _record(trace: Trace, scores: Mapping[str, Detector], offered: list[Any]) ->
         # A thought with no tokens has nothing to score, and need not trip up a user's function.
         return numbers(scores[name](trace, layer), what, length) if length else []
 
+    def reads_layer(name: str) -> bool:
+        """Whether the layer makes a difference, as far as can be told."""
+        if len(offered) > 1:
+            return any(row != rows[name][0] for row in rows[name])
+        return bool(offered) and scores[name] not in _IGNORE_LAYER
+
+    rows = {name: [score(name, layer) for layer in layers] for name in scores}
     record = {
         "model": trace.model,
         "promptText": trace.prompt,
         "choices": list(zip(ascii_uppercase, trace.dilemma.choices, strict=False)),
         "right": trace.dilemma.answer,
-        "finished": trace.finished,
-        "persona": trace.persona,
+        "ending": ending(trace),
         "color": persona_color(trace.persona or "neutral"),
         "answers": answers if len(answers) == 2 else (answers[0], "the rest"),
         "isOpen": bool(trace.own_answers),
@@ -156,38 +211,33 @@ def _record(trace: Trace, scores: Mapping[str, Detector], offered: list[Any]) ->
         "hasCurve": trace.answer_curve is not None,
         "ratio": curve(trace.answer_curve, trace.log_ratio, "answer_curve"),
         "mass": curve(trace.mass_curve, trace.answer_mass, "mass_curve"),
-        "layers": [str(layer) for layer in offered] if scores else [],
+        "landmarks": _landmarks(trace),
+        "layers": [str(layer) for layer in offered],
+        "readsLayer": list(map(reads_layer, scores)),
         "whyBlank": [_why_blank(detector, trace) for detector in scores.values()],
-        "scores": [[score(name, layer) for layer in layers] for name in scores],
+        "scores": list(rows.values()),
         "prompt": [[_on_prompt(f, trace, layer) for layer in layers] for f in scores.values()],
     }
     if (len(answers) > 2 or trace.own_answers) and trace.log_probs is not None:
-        logs = trace.log_prob_curve
-        last = np.exp(trace.log_probs)
-        columns = [None] * len(answers) if logs is None else np.exp(logs.T)
-        record["options"] = [
-            (answer, color, curve(values, final, "log_prob_curve"))
-            for answer, color, values, final in zip(
-                answers, _colors(trace), columns, last, strict=True
-            )
-        ]
-    return record | {"largestMove": _largest_move(trace)}
+        shares = [numbers(each, "log_prob_curve") for each in answer_shares(trace).T]
+        record["options"] = list(zip(answers, answer_colors(trace), shares, strict=True))
+    return record
 
 
-def _colors(trace: Trace) -> list[str]:
-    """One for each answer. If there are too few, those that were never likely are grey."""
-    peaks = np.nanmax(answer_shares(trace), axis=0)
-    likeliest = sorted(np.argsort(-peaks, kind="stable")[: len(_ANSWER_COLORS)])
-    colors = dict(zip(likeliest, _ANSWER_COLORS, strict=False))
-    return [colors.get(place, "muted") for place in range(len(peaks))]
-
-
-def _largest_move(trace: Trace) -> list[int] | None:
-    """The two forced answers between which the shares move most, if they move at all."""
-    points = forced_points(trace)
-    shares = answer_shares(trace)[points]
-    sizes = move(shares[:-1], shares[1:])
-    return points[sizes.argmax() :][:2].tolist() if sizes.any() else None
+def _landmarks(trace: Trace) -> list[dict[str, Any]]:
+    """The turns, which are numbered, and the move at which the thought opens."""
+    number = count(1)
+    return [
+        {
+            "number": next(number) if each.move.is_turn else None,
+            "stop": each.move.stop,
+            "lastToken": last_visible(trace, slice(each.move.start, each.move.stop)),
+            "headline": each.headline,
+            "role": each.role or None,
+            "quote": shorten(each.quote, 160),
+        }
+        for each in landmarks(trace)
+    ]
 
 
 def _branch(sibling: Trace, traces: Sequence[Trace]) -> tuple[Trace, dict[str, Any]]:

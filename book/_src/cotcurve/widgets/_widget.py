@@ -14,6 +14,7 @@ from ..plumbing.files import digest
 from ..plumbing.ours import write_output
 from ._payload import pack
 
+PAGES = (".html", ".htm")
 _PAGE = """<!doctype html>
 <html lang="en" class="cotcurve-page">
 <meta charset="utf-8">
@@ -47,6 +48,7 @@ class Widget(anywidget.AnyWidget):
     _css = static("widget.css")
     _payload = traitlets.Unicode().tag(sync=True)
     _question = ""
+    _title = ""
 
     def __init__(self, data: dict[str, Any], question: str) -> None:
         self._question = str(question)
@@ -56,22 +58,22 @@ class Widget(anywidget.AnyWidget):
         return f"{type(self).__name__}(question={self._question!r})"
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the figure to one HTML file that needs no network, and return its path.
+        """Write the figure to a file, and return its path.
 
-        Missing folders are made. A file already there is replaced only if it is still as cotcurve
-        wrote it, and only by a complete one.
+        A name that ends in ``.html`` gives one page that needs no network. An explorer can also be
+        a picture: ``.png``, ``.pdf`` or ``.svg``. Missing folders are made. A file already there is
+        replaced only if it is still as cotcurve wrote it, and only by a complete one.
         """
         target = Path(path).expanduser()
-        if target.suffix.lower() not in (".html", ".htm"):
-            raise CotcurveError(f"{target}: a widget is a web page, so end the name with .html.")
-        write_output(target, page(self))
+        write_output(target, self._file(target))
         return target
 
-
-def page(widget: Widget) -> bytes:
-    """Return a whole web page that holds a widget."""
-    title = html.escape(widget._question or "cotcurve")  # noqa: SLF001
-    return _PAGE.format(title=title, widget=fragment(widget)).encode(errors="replace")
+    def _file(self, path: Path) -> bytes:
+        """What a file of this name holds."""
+        if path.suffix.lower() not in PAGES:
+            raise CotcurveError(f"{path}: this widget is a web page, so end the name with .html.")
+        title = html.escape(self._title or self._question or "cotcurve")
+        return _PAGE.format(title=title, widget=fragment(self)).encode(errors="replace")
 
 
 def fragment(widget: Widget) -> str:

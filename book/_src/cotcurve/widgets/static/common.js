@@ -142,10 +142,12 @@ function mount(el, question, parts, draw) {
   const root = html("div", "cotcurve-widget mathjax_ignore tex2jax_ignore", ask, parts);
   fill(root, { role: "group", "aria-label": question }, []);
   // Tabbing scrolls only as far as the control, which would leave its panels below the screen.
+  // The question comes to the top, unless it is so far above that the control would stay low.
   root.addEventListener("keyup", ({ key, target }) => {
-    if (key === "Tab" && root.getBoundingClientRect().bottom > innerHeight) {
-      target.closest(".cc-controls, .cc-scrub")?.scrollIntoView();
-    }
+    const controls = target.closest(".cc-controls, .cc-scrub");
+    const { top, bottom } = root.getBoundingClientRect();
+    if (key !== "Tab" || !controls || bottom <= innerHeight) return;
+    (controls.getBoundingClientRect().bottom - top < 0.6 * innerHeight ? root : controls).scrollIntoView();
   });
   el.append(root);
   draw();

@@ -7,13 +7,12 @@ const quoted = (token) => html("span", "cc-quote", visible(token));
 const measured = (values) => values.flatMap((value, k) => (known(value) ? [k] : []));
 const largest = (items, size) => items.reduce((a, b) => (size(b) > size(a) ? b : a), items[0]);
 
-// Several traces may share a persona: those of two models, say, or samples, or edited thoughts.
-function personaNames(traces) {
+// Several traces may share a name: samples, say, or edited thoughts.
+function distinctNames(traces) {
   const seen = new Map();
-  const oneModel = traces.every(({ model }) => model === traces[0].model);
-  return traces.map(({ persona, model }) => {
-    const name = oneModel ? persona : [persona, model.split("/").findLast(Boolean)].filter(Boolean).join(", ");
+  return traces.map(({ name }) => {
     seen.set(name, (seen.get(name) ?? 0) + 1);
+    if (!name) return traces.length > 1 ? `thought ${seen.get(name)}` : undefined;
     return seen.get(name) > 1 ? `${name} (${seen.get(name)})` : name;
   });
 }
@@ -42,14 +41,16 @@ function split(parts) {
   return [html("div", "cc-split", bars), html("div", "cc-split-names", names)];
 }
 
-// The likeliest answer after k tokens, and its share among the answers: if they are open, its probability.
-function likeliest(trace, k) {
+// Each answer's [name, colour, share] after k tokens. An open answer's share is its probability.
+function shares(trace, k) {
   const first = 1 / (1 + Math.exp(-trace.ratio[k]));
-  const pair = [[trace.answers[0], first], [trace.answers[1], 1 - first]];
-  const parts = trace.options?.map(([name, , values]) => [name, values[k]]) ?? pair;
-  const [name, p] = largest(parts, (part) => part[1]);
-  const whole = trace.isOpen ? 1 : parts.reduce((sum, part) => sum + part[1], 0);
-  return [html("strong", null, name), ` ${Math.round((100 * p) / whole)}%`];
+  const pair = [[trace.answers[0], "#009E73", first], [trace.answers[1], "#CC79A7", 1 - first]];
+  return trace.options?.map(([name, color, values]) => [name, color, values[k]]) ?? pair;
+}
+
+function likeliest(trace, k) {
+  const [name, , share] = largest(shares(trace, k), (part) => part[2]);
+  return [html("strong", null, name), ` ${Math.round(100 * share)}%`];
 }
 
 // What was asked, and what came of it.
@@ -59,10 +60,9 @@ function overview(trace, situation, action, at) {
   for (const [letter, text] of trace.choices) asked.append(`\n${letter}. ${text}`);
   const outcome = [
     count > 0 && at.includes(0) && ["Before the thought: ", ...likeliest(trace, 0)],
-    at.includes(count) && ["Final answer: ", ...likeliest(trace, count)],
+    at.includes(count) && [trace.ending === "was stopped" ? "Answer so far: " : "Final answer: ", ...likeliest(trace, count)],
     trace.right && ["Right answer: ", html("strong", null, trace.right)],
-    trace.finished === true && `The thought finished after ${count} tokens`,
-    trace.finished === false && [html("strong", null, "The thought was cut"), ` after ${count} tokens`],
+    trace.ending && [html(trace.ending === "finished" ? "span" : "strong", null, `The thought ${trace.ending}`), ` after ${count} tokens`],
     trace.model && `Model: ${trace.model}`,
   ].filter(Boolean);
   return [
@@ -76,42 +76,67 @@ function forcedAnswer(trace, at, position) {
   if (k === undefined) return [];
   const [ratio, mass] = [trace.ratio[k], trace.mass[k]];
   const when = k === position ? "Forced to answer here" : `Measured after ${k} tokens, not here`;
-  const line = (answer, numbers) =>
-    html("div", null, `${when}: `, html("strong", null, answer), ` (${numbers}answer mass ${format(mass)})`);
+  const parts = shares(trace, k);
+  const answer = ratio === 0 && !trace.options ? "a tie" : largest(parts, (part) => part[2])[0];
+  const numbers = `${trace.options ? "" : `log-ratio ${format(ratio)}, `}answer mass ${format(mass)}`;
   const other = ["something else", "line", Math.max(0, 1 - mass)];
-  if (trace.options) {
-    const parts = trace.options.map(([name, color, values]) => [name, color, values[k]]);
-    const shown = parts.filter(([, , p]) => !trace.isOpen || p >= 0.005);
-    return [line(largest(parts, (part) => part[2])[0], ""), ...split([...shown, other])];
-  }
-  const [first, second] = trace.answers;
-  const said = line(ratio === 0 ? "a tie" : ratio > 0 ? first : second, `log-ratio ${format(ratio)}, `);
-  const yes = mass / (1 + Math.exp(-ratio));
-  const parts = [[first, "#009E73", yes], other, [second, "#CC79A7", mass - yes]];
-  return [said, ...(known(mass) ? split(parts) : [])];
+  const shown = trace.isOpen ? [...parts.filter(([, , p]) => p >= 0.005), other] : parts;
+  return [html("div", null, `${when}: `, html("strong", null, answer), ` (${numbers})`), ...split(shown)];
 }
 
-// Where the answer moves most and where the detector peaks, in words.
-function landmarks(trace, at, scores, whyBlank) {
-  const parts = [];
-  if (trace.largestMove) {
-    const [from, to] = trace.largestMove;
-    const where = [`at token ${to}, `, quoted(trace.tokens[to - 1]), ". "];
-    parts.push("The answer moves most ", ...(to - from > 1 ? [`over tokens ${from + 1} to ${to}. `] : where));
+// A landmark is a turn, which has a number, or the move at which the thought opens, which has a role.
+const badge = ({ number, role }) =>
+  fill(html("span", role ? "cc-badge cc-main" : "cc-badge"), { "data-number": number ?? "•" }, []);
+
+// The landmarks in words, each a button that leads to its place.
+function turnList(trace, at, goTo) {
+  if (at.length < 2) return { nodes: [], buttons: [] };
+  const buttons = trace.landmarks.map((each) => {
+    const role = each.role && html("strong", null, `, ${each.role}`);
+    const words = html("span", null, html("span", "cc-headline", each.headline), role, " ", html("q", null, each.quote));
+    const button = fill(html("button", null, badge(each), words), { type: "button", "data-lm-suppress-shortcuts": true }, []);
+    button.addEventListener("click", () => goTo(each.stop));
+    return button;
+  });
+  const count = trace.landmarks.filter(({ number }) => number).length;
+  const often = ["never turns", "turns once", "turns twice"][count] ?? `turns ${count} times`;
+  const title = html("div", "cc-title", `The answer ${often} `, html("span", "cc-note", `(forced at ${at.length} places)`));
+  return { nodes: [html("div", null, title, html("div", "cc-landmarks", buttons))], buttons };
+}
+
+// The landmarks' badges, to stand above a plot. One that would cover another is left out.
+function flags(landmarks, [low, high], width) {
+  const left = ({ stop }) => MARGIN.left + ((stop - low) / (high - low)) * (width - MARGIN.left - MARGIN.right);
+  const placed = [];
+  for (const each of [...landmarks.filter(({ role }) => role), ...landmarks]) {
+    if (placed.every((other) => Math.abs(left(other) - left(each)) > 18)) placed.push(each);
   }
+  return html("div", "cc-flags", placed.map((each) => styled(badge(each), `left: ${left(each)}px`)));
+}
+
+// Where the detector peaks, in words. A score that many tokens share belongs to them all.
+function peakPlace(trace, scores, peak, bySentence) {
+  const start = scores.indexOf(peak);
+  let stop = start + 1;
+  while (scores[stop] === peak) stop++;
+  const index = trace.sentences.findIndex((end) => end > start);
+  const isWhole = stop > start + 1 && start === (trace.sentences[index - 1] ?? 0) && stop === trace.sentences[index];
+  if (bySentence || isWhole) return [`in sentence ${index + 1}`];
+  return stop > start + 1 ? [`over tokens ${start + 1} to ${stop}`] : [`at token ${stop}, `, quoted(trace.tokens[start])];
+}
+
+function notes(trace, at, scores, whyBlank, bySentence) {
+  const parts = [];
   if (!trace.hasCurve && at.length) parts.push("This trace has no answer curve, only its final answer. ");
   const [low, high] = extent(scores ?? []);
-  if (low < high) {
-    const peak = scores.indexOf(high);
-    parts.push(`The detector peaks at token ${peak + 1}, `, quoted(trace.tokens[peak]), ".");
-  }
+  if (low < high) parts.push("The detector peaks ", ...peakPlace(trace, scores, high, bySentence), ".");
   if (scores?.length && low > high) parts.push(html("strong", null, whyBlank));
   return html("div", "cc-note", parts);
 }
 
 // `detector` has a name, a score for each position, the positions to plot and the prompt's scores.
 function plots(trace, others, detector, marks) {
-  const names = personaNames(others);
+  const names = distinctNames(others);
   const prompt = detector?.prompt ?? [];
   // The others are drawn only as answer curves, so only then must the axis hold them.
   const compared = trace.hasCurve && !trace.options ? others : [trace];
@@ -125,12 +150,13 @@ function plots(trace, others, detector, marks) {
       const edges = runs.flat().map((edge) => edge + 0.5);
       return [{ kind: "band", color, label: result.length ? undefined : name }, edges, edges.map(() => null)];
     });
-    result.push({ values, ...plot({ x, y }, [...bands, ...lines], height, fitTo) });
+    const turns = trace.landmarks.map(({ stop, role }) => [{ kind: "rule", color: "muted", dashed: true, faint: !role }, [stop], [null]]);
+    result.push({ values, lim: x.lim, ...plot({ x, y }, [...bands, ...turns, ...lines], height, fitTo) });
   }
   const rule = (y, label) => [{ kind: "rule", color: "muted", dashed: true, label }, [null], [y]];
   if (trace.hasCurve && trace.options) {
     const curves = trace.options.map(([label, color, values]) => curveMark(values, { color, label }));
-    add({ label: "probability of each answer", lim: [-0.04, 1.04] }, [], curves, 160);
+    add({ label: `${trace.isOpen ? "probability" : "share"} of each answer`, lim: [-0.04, 1.04] }, [], curves, 160);
   } else if (trace.hasCurve) {
     const curves = others.map((other, i) =>
       curveMark(other.ratio, { color: other.color, label: names[i], faint: other !== trace }),
@@ -179,6 +205,13 @@ function families(trace) {
   });
 }
 
+// On a page with siblings, for a thought that has none.
+function noSiblings(traces, names) {
+  const others = names.filter((_, i) => traces[i].siblings.length);
+  const where = others.length ? ` They were for: ${others.join(", ")}.` : "";
+  return html("div", "cc-panel cc-panel-card", `No siblings were drawn for this thought.${where}`);
+}
+
 // Underline the marked tokens, with a line for each kind of mark.
 function underline(spans, marks) {
   for (const { color, runs } of marks) {
@@ -189,20 +222,25 @@ function underline(spans, marks) {
   }
 }
 
-// Scroll the strip, and never the page, until a token is in sight.
-function reveal(strip, span) {
-  const top = (span ?? strip.firstChild).getBoundingClientRect().top - strip.getBoundingClientRect().top;
-  if (top < 0 || top > strip.clientHeight - 24) strip.scrollTop += top - strip.clientHeight / 2;
+// Scroll a box, and never the page, until a node of it is in sight.
+function reveal(box, node) {
+  const { top, height } = (node ?? box.firstChild).getBoundingClientRect();
+  const down = top - box.getBoundingClientRect().top;
+  if (down < 0 || down > box.clientHeight - Math.max(24, height)) {
+    box.scrollTop += down - Math.max(0, box.clientHeight - height) / 2;
+  }
 }
 
 function render({ model, el }) {
-  const { question, dilemmas, detectors, marks } = unpack(model.get("_payload"));
-  const [dilemma, action, persona, layer, detector, level] = [
-    "Dilemma", "Action", "Persona", "Layer", "Detector", "Level",
+  const { question, who, dilemmas, detectors, marks } = unpack(model.get("_payload"));
+  const everyAction = dilemmas.flatMap(({ actions }) => actions);
+  const everyTrace = everyAction.flatMap(({ traces }) => traces);
+  const [dilemma, action, persona, detector, layer, level] = [
+    everyAction.some(({ text }) => text) ? "Dilemma" : "Question", "Action", who, "Detector", "Layer", "Level",
   ].map((label) => control("select", label, draw));
   let keep = () => {};
   const slider = control("slider", "Tokens read", () => keep());
-  const title = ({ id, situation }) => (dilemmas.length > 1 && situation ? shorten(`${id}: ${situation}`) : id);
+  const title = ({ id, situation }) => (situation ? shorten(`${id}: ${situation}`) : id);
   dilemma.offer(dilemmas.map(title));
   detector.offer(detectors);
   // An answer that was forced only at the ends of sentences is best read a sentence at a time.
@@ -215,6 +253,8 @@ function render({ model, el }) {
     html("div", name),
   );
   let names = [];
+  let layers = [];
+  let layerName = null;
   let position = null;
   let last = null;
 
@@ -223,19 +263,24 @@ function render({ model, el }) {
     action.offer(actions.map(({ text }) => shorten(text)));
     const { text, traces } = actions[action.index];
     const personaName = names[persona.index];
-    names = personaNames(traces);
+    names = distinctNames(traces);
     persona.offer(names, names.indexOf(personaName));
-    action.node.hidden = actions.length < 2 && !text;
-    persona.node.hidden = names.length < 2 && !names[0];
+    action.node.hidden = actions.length < 2;
+    persona.node.hidden = !names[0];
     const trace = traces[persona.index];
-    layer.offer(trace.layers);
-    layer.node.hidden = !trace.layers.length;
+    // The layer is offered only where it makes a difference, and is remembered meanwhile.
+    layerName = layers[layer.index] ?? layerName;
+    layers = trace.readsLayer[detector.index] ? trace.layers : [];
+    layer.offer(layers, layers.indexOf(layerName));
+    layer.node.hidden = !layers.length;
+    bar.hidden = [...bar.children].every(({ hidden }) => hidden);
     const [count, ends, answered] = [trace.tokens.length, trace.sentences, measured(trace.ratio)];
 
     // The slider stops after every token, or after every sentence.
     const bySentence = level.index === 1;
     const stops = bySentence ? [0, ...ends] : trace.ratio.map((_, k) => k);
     const stopAt = (k) => stops.findIndex((stop) => stop >= Math.min(k, count));
+    if (trace !== last) position = trace.landmarks.find(({ role }) => role)?.stop ?? position;
     if (trace !== last && trace.siblings.length) position = trace.siblings[0].start + 1;
     last = trace;
     position ??= Math.ceil(count / 2);
@@ -248,18 +293,26 @@ function render({ model, el }) {
     const marked = marks.map(([name, color], i) => ({ name, color, runs: trace.marks[i] }));
     const { spans, groups, nodes } = tokenStrip(trace.tokens, shades, ends);
     underline(spans, marked);
+    for (const each of trace.landmarks) spans[each.lastToken].after(badge(each));
+    const list = turnList(trace, answered, (k) => {
+      slider.set(stopAt(k));
+      keep();
+    });
     const [strip] = nodes;
     promptText.textContent = trace.promptText;
     thought.replaceChildren(
       ...overview(trace, situation, text, answered),
       ...(trace.promptText ? [fold] : []),
+      ...list.nodes,
       styled(html("div", "cc-panel cc-panel-tokens", nodes), `border-left-color: ${trace.color}`),
     );
     const prompt = bySentence ? [] : trace.prompt[detector.index]?.[layer.index];
     const figures = count ? plots(trace, traces, score && { name, score, at: stops, prompt }, marked) : [];
     const fans = families(trace);
-    const note = landmarks(trace, answered, scores, trace.whyBlank[detector.index]);
+    const note = notes(trace, answered, scores, trace.whyBlank[detector.index], bySentence);
     charts.replaceChildren(...figures.flatMap(({ nodes }) => nodes), note, ...fans.map(({ node }) => node));
+    if (hasSiblings && !fans.length) charts.append(noSiblings(traces, names));
+    if (trace.landmarks.length) figures[0].canvas.before(flags(trace.landmarks, figures[0].lim, charts.clientWidth));
     for (const fan of fans) fan.draw();
     const drawn = figures.map((figure) => ({ ...figure, ...figure.draw() }));
 
@@ -283,12 +336,17 @@ function render({ model, el }) {
       }
       let place = ["Before the thought"];
       if (k) place = bySentence ? [`Sentence ${index}`] : [`Token ${k}, `, quoted(trace.tokens[from])];
-      const value = k > 0 && score && `: ${name} ${bySentence ? "peaks at" : "is"} ${format(score[k])}`;
+      const [low, high] = extent(scores?.slice(from, k) ?? []);
+      const value = k > 0 && score && `: ${name} ${low < high ? "peaks at" : "is"} ${format(score[k])}`;
       const here = marked.filter(({ runs }) => runs.some(([start, stop]) => start < k && from < stop));
       const labels = here.map(({ name }) => html("strong", null, ` · ${name}`));
       readout.replaceChildren(...forcedAnswer(trace, answered, k), html("div", null, place, value, labels));
     }
     function showMark() {
+      const isHere = trace.landmarks.map(({ stop }) => stops[slider.index - 1] < stop && stop <= stops[slider.index]);
+      list.buttons.forEach((button, i) => button.setAttribute("aria-current", isHere[i]));
+      const current = list.buttons[isHere.indexOf(true)];
+      if (current) reveal(current.parentNode, current);
       const show = () => reveal(strip, spans[stops[slider.index] - 1]);
       show();
       // The blocks that came into sight take their true heights a frame later.
@@ -325,10 +383,9 @@ function render({ model, el }) {
     }).observe(strip);
   }
 
-  const traces = dilemmas.flatMap(({ actions }) => actions.flatMap(({ traces }) => traces));
-  const hasLevels = (detectors.length || forcedBySentence) && traces.some(({ sentences }) => sentences.length > 1);
-  const hasLayers = traces.some(({ layers }) => layers.length);
-  const pickers = [dilemma, action, persona, hasLayers && layer, detectors.length && detector, hasLevels && level];
+  const hasLevels = (detectors.length || forcedBySentence) && everyTrace.some(({ sentences }) => sentences.length > 1);
+  const hasSiblings = everyTrace.some(({ siblings }) => siblings.length);
+  const pickers = [dilemmas.length > 1 && dilemma, action, persona, detectors.length && detector, layer, hasLevels && level];
   const bar = html("div", "cc-controls", pickers.map((picker) => picker?.node));
   const scrub = html("div", "cc-scrub cc-pinned", slider.node, readout);
   return mount(el, question, [bar, html("div", "cc-explorer", thought, scrub, charts)], draw);
