@@ -33,6 +33,44 @@ def test_every_setting_shows_its_frame(show):
     assert page.get_by_label("Rank").get_attribute("aria-valuetext") == "2"
 
 
+def story_frames(stories):
+    """A slider over each story's sentences, which starts at its second."""
+
+    def slider(name):
+        return Slider("Sentence", range(len(stories[name])), start=1, play=True)
+
+    controls = [Select("Story", list(stories)), slider, Select("Case", [str.lower, str.upper])]
+    return Frames(lambda name, k, case: Card("", case(stories[name][k])), controls, question="")
+
+
+def test_a_slider_takes_its_range_and_start_from_the_selected_option(show):
+    page = show(story_frames({"x": "abc", "y": "defgh", "z": "ijklm"}))
+    text, slider = page.locator(".cc-text"), page.get_by_label("Sentence")
+    for story, at_start, at_end in ["ybc", "zeh", "xjm"]:
+        assert text.text_content() == at_start
+        slider.press("End")
+        page.get_by_label("Case").select_option(index=1)  # a later control moves no slider
+        assert text.text_content() == at_end.upper()
+        page.get_by_label("Case").select_option(index=0)
+        page.get_by_label("Story").select_option(label=story)
+
+
+def test_play_waits_for_new_words_to_be_read_and_stops_for_another_option(show):
+    long = "one two three four five six seven eight nine ten"
+    page = show(story_frames({"x": ["a", "b", long, long, "c", "d"], "y": "efg"}))
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    slider = page.get_by_label("Sentence")
+    page.get_by_role("button", name="Play").click()
+    for wait, place in [(3000, "2"), (600, "3"), (200, "4")]:  # a repeat needs no reading
+        page.clock.run_for(wait)
+        assert slider.input_value() == place
+    page.get_by_label("Story").select_option(label="y")
+    page.clock.run_for(5000)
+    assert page.locator(".cc-text").text_content() == "f"
+    assert page.get_by_role("button").text_content() == "Play"
+
+
 def dot_positions(page):
     return np.array(
         page.locator(".cc-dot").evaluate_all(
@@ -109,6 +147,9 @@ def test_rounding_keeps_small_wiggles_far_from_zero(show):
         (lambda: Slider("n", []), "no options"),
         (lambda: Select("n", [1], start=2), "not an option"),
         (lambda: Frames(print, [[1, 2]], question=""), "Slider or Select"),
+        (lambda: Frames(print, [], question=""), "Slider or Select"),
+        (lambda: Frames(print, [Select("a", "b"), str], question=""), "Slider or Select"),
+        (lambda: Frames(print, [Select("", "ab"), lambda a: Select(a, a)], question=""), "vary"),
         (lambda: Frames(print, [Slider("n", range(200))] * 2, question=""), "40,000 settings"),
         (lambda: frames(lambda n: None), r"draw\(0,\) gave a NoneType"),
         (lambda: Plot("", "", "").line([1, 2], [1]), "y must be 2 numbers"),

@@ -1,7 +1,5 @@
 """A figure with one precomputed frame for every setting of its controls."""
 
-import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +9,9 @@ from ._panels import Panel, contents
 from ._widget import Widget, static
 
 _MAX_FRAMES = 20_000
+_NOT_CONTROLS = (
+    "controls must be a list of one or more Slider or Select, or functions that give one."
+)
 
 
 class Control:
@@ -33,7 +34,8 @@ class Control:
         if start is not None and start not in self._values:
             raise CotcurveError(f"The control {label!r} cannot start at {start!r}: not an option.")
         index = 0 if start is None else self._values.index(start)
-        self._data = {"kind": self._kind, "label": str(label), "options": texts, "start": index}
+        self._look: dict[str, Any] = {"kind": self._kind, "label": str(label)}
+        self._choices = {"options": texts, "start": index}
 
 
 class Slider(Control):
@@ -43,7 +45,8 @@ class Slider(Control):
         label: The control's name.
         options: Its values, or a mapping from the text to show to each value.
         start: The value to start at. By default the first.
-        play: Add a button that runs through the options.
+        play: Add a button that runs through the options. It waits while a `Card`'s new words
+            are read.
     """
 
     _kind = "slider"
@@ -57,7 +60,7 @@ class Slider(Control):
         play: bool = False,
     ) -> None:
         super().__init__(label, options, start)
-        self._data["play"] = bool(play)
+        self._look["play"] = bool(play)
 
 
 class Select(Control):
@@ -73,7 +76,9 @@ class Frames(Widget):
         draw: Called once for each setting, with one value a control, in order. It returns a list
             of `Plot`, `Bars`, `Tokens` and `Card` panels, or just one.
         controls: `Slider` and `Select` controls, with at most 20,000 settings in all. A control
-            with a single option is shown as text.
+            with a single option is shown as text. In place of one you may give a function, from
+            the values of the controls before it to a control. Its options then follow theirs, and
+            it returns to its start whenever they change.
         question: What the reader should find out with the figure.
     """
 
@@ -82,22 +87,43 @@ class Frames(Widget):
     def __init__(
         self,
         draw: Callable[..., Panel | Iterable[Panel]],
-        controls: Iterable[Control],
+        controls: Iterable[Control | Callable[..., Control]],
         *,
         question: str,
     ) -> None:
-        controls = list(controls)
-        if not controls or not all(isinstance(control, Control) for control in controls):
-            raise CotcurveError("controls must be a list of one or more Slider or Select.")
-        grid = [control._values for control in controls]  # noqa: SLF001
-        if (count := math.prod(map(len, grid))) > _MAX_FRAMES:
-            raise CotcurveError(
-                f"The controls have {count:,} settings, over the limit of {_MAX_FRAMES:,}. "
-                "Give them fewer options."
-            )
-        frames = [_frame(draw(*setting), setting) for setting in itertools.product(*grid)]
-        described = [control._data for control in controls]  # noqa: SLF001
+        settings: list[tuple[Any, ...]] = [()]
+        described = []
+        for control in controls:
+            versions = [control(*chosen) if callable(control) else control for chosen in settings]
+            described.append(_describe(versions) | {"follows": callable(control)})
+            settings = _extend(settings, [version._values for version in versions])  # noqa: SLF001
+        if not described:
+            raise CotcurveError(_NOT_CONTROLS)
+        frames = [_frame(draw(*setting), setting) for setting in settings]
         super().__init__({"controls": described, "frames": frames}, question)
+
+
+def _describe(versions: list[Control]) -> dict[str, Any]:
+    """One control, with its options and start for each setting of the controls before it."""
+    if not all(isinstance(version, Control) for version in versions):
+        raise CotcurveError(_NOT_CONTROLS)
+    look, *others = (version._look for version in versions)  # noqa: SLF001
+    if any(other != look for other in others):
+        raise CotcurveError(
+            f"Only the options and start of the control {look['label']!r} may vary."
+        )
+    return look | {"versions": [version._choices for version in versions]}  # noqa: SLF001
+
+
+def _extend(settings: list[tuple[Any, ...]], options: list[list[Any]]) -> list[tuple[Any, ...]]:
+    """Each setting, followed by each of the options that it has in one more control."""
+    if (count := sum(map(len, options))) > _MAX_FRAMES:
+        raise CotcurveError(
+            f"The controls have at least {count:,} settings, over the limit of {_MAX_FRAMES:,}. "
+            "Give them fewer options."
+        )
+    pairs = zip(settings, options, strict=True)
+    return [(*setting, value) for setting, values in pairs for value in values]
 
 
 def _frame(drawn: Any, setting: tuple[Any, ...]) -> list[Any]:

@@ -40,36 +40,63 @@ const BUILDERS = {
   card: (_, text) => ({ nodes: [html("div", "cc-text", text)] }),
 };
 
+// Play shows a frame for at least STEP milliseconds, and for WORD for each new word on its cards.
+const [STEP, WORD] = [220, 350];
+const wordsOf = (frame) => frame.flatMap(([{ kind }, text]) => (kind === "card" ? text.split(/\s+/) : []));
+
 // A button that steps a slider to its end, from the start if it is already there.
-function player(slider, length, draw) {
-  const button = html("button", "cc-play");
+function player(slider, lengthNow, frameNow, draw) {
+  const button = html("button", "cc-play", "Play");
   let timer = null;
-  function run(on) {
-    clearInterval(timer);
-    timer = on ? setInterval(() => go(slider.index + 1), 220) : null;
-    button.textContent = on ? "Pause" : "Play";
+  function stop() {
+    clearTimeout(timer);
+    timer = null;
+    button.textContent = "Play";
   }
-  function go(index) {
-    slider.set(index);
+  function step() {
+    const read = new Set(wordsOf(frameNow()));
+    slider.set((slider.index + 1) % lengthNow());
     draw();
-    if (index >= length - 1 || !button.isConnected) run(false);
+    if (slider.index === lengthNow() - 1 || !button.isConnected) return stop();
+    const unread = wordsOf(frameNow()).filter((word) => !read.has(word));
+    timer = setTimeout(step, Math.max(STEP, WORD * unread.length));
+    button.textContent = "Pause";
   }
-  button.addEventListener("click", () => {
-    run(timer === null);
-    if (timer !== null) go((slider.index + 1) % length);
-  });
-  slider.node.addEventListener("input", () => run(false));
-  run(false);
-  return button;
+  button.addEventListener("click", () => (timer === null ? step() : stop()));
+  return { button, stop };
 }
 
 function render({ model, el }) {
   const { question, controls, frames } = unpack(model.get("_payload"));
-  const inputs = controls.map(({ kind, label, options, start }) => {
-    const input = control(kind, label, draw);
-    input.offer(options, start);
-    return input;
+  const inputs = controls.map(({ kind, label }, i) => control(kind, label, () => change(i)));
+  const players = controls.map(({ play, versions }, i) => {
+    const canPlay = play && versions.some(({ options }) => options.length > 1);
+    const frameNow = () => frames[settingOf(controls.length)];
+    return canPlay ? player(inputs[i], () => versionOf(i).options.length, frameNow, () => follow(i)) : null;
   });
+
+  // The place of what the first n controls select, among all that they could.
+  function settingOf(n) {
+    if (n === 0) return 0;
+    const passed = controls[n - 1].versions.slice(0, settingOf(n - 1));
+    return passed.reduce((sum, { options }) => sum + options.length, inputs[n - 1].index);
+  }
+  const versionOf = (i) => controls[i].versions[settingOf(i)];
+
+  function restart(i) {
+    players[i]?.stop();
+    inputs[i].offer(versionOf(i).options, versionOf(i).start);
+  }
+  function follow(changed) {
+    controls.forEach(({ follows }, i) => follows && i > changed && restart(i));
+    draw();
+  }
+  function change(i) {
+    players[i]?.stop();
+    follow(i);
+  }
+
+  controls.forEach((_, i) => restart(i));
   const body = html("div", "cc-panels");
 
   function everyContent(kind, place) {
@@ -78,8 +105,7 @@ function render({ model, el }) {
   }
 
   function draw() {
-    const index = inputs.reduce((sum, { index }, i) => sum * controls[i].options.length + index, 0);
-    const built = frames[index].map(([settings, content], place) => {
+    const built = frames[settingOf(controls.length)].map(([settings, content], place) => {
       const { kind, title, color, wide, fixed } = settings;
       const panel = BUILDERS[kind](settings, content, fixed ? everyContent(kind, place) : [content]);
       const heading = title && html("div", "cc-title", title);
@@ -92,10 +118,7 @@ function render({ model, el }) {
     for (const panel of built) panel.draw?.();
   }
 
-  const nodes = controls.flatMap(({ play, options }, i) => [
-    play && options.length > 1 && player(inputs[i], options.length, draw),
-    inputs[i].node,
-  ]);
+  const nodes = inputs.flatMap(({ node }, i) => [players[i]?.button, node]);
   const bar = html("div", "cc-controls cc-pinned", nodes);
   return mount(el, question, [bar, body], draw);
 }
