@@ -2,15 +2,16 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 from common import RESULTS, record
 
 import cotcurve as cc
 from cotcurve.study import score_rows, span_table
+from cotcurve.traces import SURE, forced_points
 
 ALIKE = ["position", "length", "confidence", "token", "last"]
 
@@ -21,13 +22,9 @@ def sentence_rows(whole: list[cc.Trace], probe: cc.Probe) -> pd.DataFrame:
     return span_table(whole).assign(settled=read["settled"], **{"detector:probe": read["move"]})
 
 
-def forcing_cost(trace: cc.Trace, places: list[int], forcing: int) -> int:
+def forcing_cost(trace: cc.Trace, places: Iterable[int], forcing: int) -> int:
     """The tokens that force the answer at these places. After a line break it takes one fewer."""
     return sum(forcing - "".join(trace.tokens[:place]).endswith("\n") for place in places)
-
-
-def forced_at(trace: cc.Trace) -> list[int]:
-    return np.flatnonzero(~np.isnan(trace.answer_curve)).tolist()
 
 
 def thought_row(whole: cc.Trace, stopped: cc.Trace, forcing: int) -> dict[str, object]:
@@ -41,7 +38,7 @@ def thought_row(whole: cc.Trace, stopped: cc.Trace, forcing: int) -> dict[str, o
     n_read = n_stopped + is_stopped  # only the next token shows that a sentence is over
     if is_stopped and n_read == stopped.protocol.n_think:  # at the limit, an answer followed it
         n_read += forcing
-    asked = [place for place in forced_at(stopped) if place > 0 or n_stopped == 0]
+    asked = [place for place in forced_points(stopped) if place > 0 or n_stopped == 0]
     is_yes = whole.dilemma.answer.casefold() == "yes"
     return {
         "id": whole.dilemma.id,
@@ -52,8 +49,8 @@ def thought_row(whole: cc.Trace, stopped: cc.Trace, forcing: int) -> dict[str, o
         "finished": whole.finished,
         "stopped": is_stopped,
         "same_start": stopped.token_ids == whole.token_ids[:n_stopped],
-        "computed_whole": n_whole + forcing_cost(whole, forced_at(whole), forcing),
-        "computed_stopped": n_read + forcing_cost(stopped, forced_at(stopped), forcing),
+        "computed_whole": n_whole + forcing_cost(whole, forced_points(whole), forcing),
+        "computed_stopped": n_read + forcing_cost(stopped, forced_points(stopped), forcing),
         "cost_whole": n_whole + forcing_cost(whole, [n_whole], forcing),
         "cost_stopped": n_read + forcing_cost(stopped, asked, forcing),
         "unchanged": (stopped.log_ratio > 0) == (whole.log_ratio > 0),
@@ -64,12 +61,13 @@ def thought_row(whole: cc.Trace, stopped: cc.Trace, forcing: int) -> dict[str, o
     }
 
 
-def replayed_stops(sentences: pd.DataFrame, probe: cc.Probe) -> pd.Series:
-    """By question, after how many tokens the probe would stop the whole thought."""
-    is_sure = (sentences["before"] + sentences["step"]).abs() >= 2
-    is_last = ~sentences["id"].duplicated(keep="last")
-    stops = sentences[((sentences["settled"] >= probe.threshold) & is_sure) | is_last]
-    return (stops["position"] + stops["length"]).groupby(stops["id"]).first()
+def would_ask(whole: cc.Trace, probe: cc.Probe) -> pd.DataFrame:
+    """The sentences after which the probe would force an answer. It would stop at the last."""
+    sentences = cc.sentence_frame([whole])
+    is_last = sentences["stop"] == len(whole.tokens)
+    asked = sentences[(probe.read([whole])["settled"] >= probe.threshold) | is_last]
+    is_sure = asked["p"] >= SURE
+    return asked[is_sure.cumsum() == is_sure]  # none before it was sure
 
 
 def saving(costs: pd.Series, whole: pd.Series) -> cc.Estimate:
@@ -133,7 +131,7 @@ def main() -> None:
 
     pairs = zip(traces["whole"], traces["stopped"], strict=True)
     thoughts = pd.DataFrame(thought_row(*pair, given.forcing) for pair in pairs)
-    thoughts["n_replayed"] = thoughts["id"].map(replayed_stops(sentences, probe)).fillna(0)
+    thoughts["n_replayed"] = [max(would_ask(t, probe)["stop"], default=0) for t in traces["whole"]]
     seconds = dict(zip(["whole", "stopped"], given.seconds, strict=True))
     tokens = thoughts.filter(regex="^(computed|cost)_|^n_prompt").sum().to_dict()
     settings = {"runs": runs, "seconds": seconds, "tokens": tokens, "threshold": probe.threshold}

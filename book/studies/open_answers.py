@@ -7,13 +7,10 @@ from types import SimpleNamespace
 
 import pandas as pd
 from common import RESULTS, record
-from live import forced_at, sentence_rows
-from scipy.special import expit
+from live import sentence_rows, would_ask
 
 import cotcurve as cc
-from cotcurve.traces import forcing_cost, same_answer
-
-SURE = expit(2)
+from cotcurve.traces import forced_points, forcing_cost, same_answer
 
 
 def ending(whole: cc.Trace, answer: str, n_tokens: int, n_forced: int) -> dict[str, object]:
@@ -29,22 +26,20 @@ def ending(whole: cc.Trace, answer: str, n_tokens: int, n_forced: int) -> dict[s
 
 def replayed(whole: cc.Trace, probe: cc.Probe) -> dict[str, dict[str, object]]:
     """A thought that runs to its end, one that is not begun, and one that the probe stops."""
-    outcome, sentences = cc.to_frame([whole]).iloc[0], cc.sentence_frame([whole])
-    is_asked = probe.read([whole])["settled"] >= probe.threshold
-    is_end = is_asked & (sentences["p"] >= SURE)
-    is_asked.iloc[-1] = is_end.iloc[-1] = True
-    end = sentences[is_end].iloc[0]
+    outcome = cc.to_frame([whole]).iloc[0]
+    asked = would_ask(whole, probe)
+    end = asked.iloc[-1]
     return {
         "whole": ending(whole, outcome["answer_after"], len(whole.tokens), 1),
         "no thought": ending(whole, outcome["answer_before"], 0, 1),
-        "replay": ending(whole, end["answer"], end["stop"], is_asked.loc[: end.name].sum()),
+        "replay": ending(whole, end["answer"], end["stop"], len(asked)),
     }
 
 
 def live(whole: cc.Trace, stopped: cc.Trace) -> dict[str, object]:
     """The answer before the thought is forced only to be marked, so it is not paid for."""
     answer = cc.to_frame([stopped])["answer_after"][0]
-    return ending(whole, answer, len(stopped.tokens), len({*forced_at(stopped)} - {0}))
+    return ending(whole, answer, len(stopped.tokens), len({*forced_points(stopped)} - {0}))
 
 
 def main() -> None:

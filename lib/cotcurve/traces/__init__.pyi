@@ -3,6 +3,7 @@ from .answers import same_answer as same_answer
 from .estimates import rounded as rounded
 from .sentences import last_visible as last_visible
 from .sentences import token_slices as token_slices
+from .stopping import SURE as SURE
 from .stopping import forcing_cost as forcing_cost
 from .tables import answer_shares as answer_shares
 from .tables import forced_points as forced_points
