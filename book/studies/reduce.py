@@ -1,6 +1,6 @@
 """Add to a study what the book's pages need of its traces, which can then be deleted.
 
-That is each token's scores, and each sentence's last state in a small model that only reads the
+That is each token's κ, and each sentence's last state in a small model that only reads the
 text. No text is kept unless you ask for it.
 """
 
@@ -60,15 +60,12 @@ def as_read(reader: cc.LanguageModel, ends: list[Ends], layer: int) -> np.ndarra
     return np.concatenate(states)
 
 
-def token_scores(trace: cc.Trace) -> pd.DataFrame:
+def token_kappas(trace: cc.Trace, layers: list[int]) -> pd.DataFrame:
     """A row a token, which knows the position of its sentence."""
     starts = [span.start for span in cc.sentences(trace) for _ in trace.tokens[span]]
-    scores = {"entropy": trace.entropy, "surprisal": trace.surprisal}
-    for layer, path in trace.states.items():
-        if layer != "final":
-            scores[f"κ {layer}"] = cc.curvature(path)
+    kappas = {f"κ {layer}": cc.curvature(trace.states[layer]) for layer in layers}
     rows = pd.DataFrame({"id": trace.dilemma.id, "persona": trace.persona, "position": starts})
-    return rows.join(pd.DataFrame(scores).astype(np.float16))
+    return rows.join(pd.DataFrame(kappas).astype(np.float16))
 
 
 def rounded(name: str, states: np.ndarray) -> dict[str, np.ndarray]:
@@ -90,9 +87,14 @@ def main() -> None:
     flags.add_argument("work", type=Path, help="the study's work folder")
     flags.add_argument("study", type=Path, help="the study, where the record goes")
     flags.add_argument("--reader-layer", type=int, default=25, help="of --model, which reads")
-    flags.add_argument("--keep-text", action="store_true", help="if the questions are your own")
+    flags.add_argument("--layers", type=int, nargs="+", help="for κ; by default the study's")
+    read = ["tokens", "siblings"]
+    flags.add_argument("--read", nargs="*", choices=read, default=read, help="what --model reads")
+    runs = ["thoughts", "siblings"]
+    flags.add_argument("--keep-text", nargs="+", choices=runs, default=[], help="if it is your own")
     given = flags.parse_args()
-    spans = load_study(given.study).tables["spans"]
+    study = load_study(given.study)
+    spans = study.tables["spans"]
     thoughts = cc.load_run(given.thoughts)
     siblings = cc.load_run(given.work / "siblings", layers=[])
 
@@ -102,16 +104,17 @@ def main() -> None:
     }
     reader = cc.load_model(given.model, memory_gb=given.memory_gb)
     arrays = {}
-    for table, rows in ends.items():
-        arrays |= rounded(f"reader {table}", as_read(reader, rows, given.reader_layer))
+    for table in given.read:
+        arrays |= rounded(f"reader {table}", as_read(reader, ends[table], given.reader_layer))
 
     folder = given.study / "reduced"
-    scores = pd.concat(map(token_scores, thoughts))
-    record(folder, reader, {}, {}, scores, reader_layer=given.reader_layer)
-    np.savez_compressed(folder / "states.npz", **arrays)
-    if given.keep_text:
-        save_text(thoughts, given.study / "thoughts")
-        save_text(siblings, given.study / "siblings")
+    layers = given.layers or [study.info["layer"]]
+    kappas = pd.concat(token_kappas(trace, layers) for trace in thoughts)
+    record(folder, reader, {}, {}, kappas, reader_layer=given.reader_layer)
+    if arrays:
+        np.savez_compressed(folder / "states.npz", **arrays)
+    for name in given.keep_text:
+        save_text({"thoughts": thoughts, "siblings": siblings}[name], given.study / name)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ def test_reduced_states_are_those_at_the_ends_of_the_studys_rows(script):
     assert (errors <= 0.6 * siblings.std(axis=0)).all()
 
     scores = load_record("mine/reduced").rows
+    assert list(scores) == ["id", "persona", "position", "κ 3"]
     peaks = scores.groupby(["id", "position"], sort=False)["κ 3"].max()
     np.testing.assert_allclose(peaks, study.tables["scores"]["Frenet κ"][spans["own"]], rtol=2e-3)
 
