@@ -42,6 +42,7 @@ from sklearn.preprocessing import StandardScaler
 import cotcurve as cc
 from cotcurve.book import check, glue, load_record, load_states, results_dir, setup, show, table
 from cotcurve.study import load_study, score_rows
+from cotcurve.traces import rounded
 from cotcurve.widgets import Card, Explorer, Frames, Plot, Select, Slider
 
 if n_examples < 1:
@@ -249,7 +250,7 @@ for name in [KAPPA, "probe"]:  # each in its own standard deviations, so that th
 # %% tags=["hide-input"]
 COLORS = {"answer": "#0072B2", KAPPA: "#009E73", "probe": "#E69F00"}
 GREY = "#666666"
-TITLES = {"answer": "The answer swings", KAPPA: "κ stays flat", "probe": "A probe rises"}
+TITLES = {"answer": "The answer swings", KAPPA: "Bend (κ) stays flat", "probe": "A probe rises"}
 n_tested = pairs["id"].nunique()
 LINES = {"_calm": "alike, with no turn", "": f"{n_tested} changes of mind"}
 
@@ -729,7 +730,7 @@ for name, seconds in live.settings["seconds"].items():
 for share in [0, 5, 50]:
     glue(f"length_{share}", by_share.loc["step length", share].value)
 glue("kappa_50", by_share.loc["κ", 50].value)
-glue("kappa_by_change", f"{by_change:.2f} [{low:.2f}, {high:.2f}]")
+glue("kappa_by_change", f"{by_change:.2f} [{rounded(low, 0.4)}, {high:.2f}]")
 glue("planted_probe", planted["across"].value)
 
 # %% tags=["hide-input"]
