@@ -256,6 +256,18 @@ def test_the_study_of_the_books_own_thoughts_finds_the_probe_and_a_saving(record
     assert "0.49 [0.41, 0.57] from 290 dilemmas" in report and "n = " not in report
 
 
+def test_the_figure_names_a_test_with_nothing_to_draw_and_gives_it_no_row(recorded):
+    own = recorded.tables["spans"]["own"]
+    scores = recorded.tables["scores"].loc[own, ["Frenet κ"]]
+    tables = {**recorded.tables, "spans": recorded.tables["spans"][own], "scores": scores}
+    info = recorded.info | {"spaces": []}
+    figure = replace(recorded, info=info, tables=tables, states=None).figure()
+    rows = [" ".join(label.get_text().split()) for label in figure.axes[0].get_yticklabels()]
+    assert rows == ["changes of mind", "moves", "late peak"]
+    caption = " ".join(figure.legends[0].get_title().get_text().split())
+    assert caption.endswith("Too few to tell: siblings.")
+
+
 def test_share_is_wilsons_interval():
     found = share([True] * 3 + [False] * 17, range(20))
     expected = stats.binomtest(3, 20).proportion_ci(method="wilson")

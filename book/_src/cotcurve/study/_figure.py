@@ -23,8 +23,15 @@ _MARKS = {
 
 
 def answer_figure(studies: Mapping[str, Analysis], caption: str) -> Figure:
-    """A row for each test of each study, with κ's verdict beside it."""
+    """A row for each test of each study, with κ's verdict beside it.
+
+    A test with nothing to draw is named in the caption instead, unless no test has anything.
+    """
     tests = list(next(iter(studies.values())).tests)
+    empty = [t for t in tests if all(s.tests[t].verdict == TOO_FEW for s in studies.values())]
+    if 0 < len(empty) < len(tests):
+        tests = [test for test in tests if test not in empty]
+        caption += f" Too few to tell: {', '.join(empty)}."
     rows = [(test, name) for test in tests for name in studies]
     figure = Figure(figsize=(5.4, 1.9 + 0.6 * len(rows)), layout="constrained")
     ax = figure.subplots()
