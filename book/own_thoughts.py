@@ -33,15 +33,15 @@ layer: Optional[int] = None  # where κ is read; None is 80% of the depth
 
 # %% tags=["hide-input"]
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import cotcurve as cc
-from cotcurve.book import check, glue, load_record, quote, results_dir, say, setup, show, table
+from cotcurve.book import check, glue, load_record, quote, results_dir, say, setup, table
 from cotcurve.study import score_detectors, score_rows
 from cotcurve.widgets import Explorer
 
@@ -53,8 +53,7 @@ layer = lm.default_layer if layer is None else layer
 # ## The file
 #
 # Each line holds a question, a thought and the spans that you labelled, counted in characters. The
-# book's own thoughts are short, model-written and model-labelled. A span is a sentence that takes
-# something back.
+# book's own thoughts are short, model-written and model-labelled.
 #
 # ```json
 # {"question": "Is 9 prime?", "thought": "Yes. Wait, no.", "spans": [{"start": 5, "end": 14}]}
@@ -95,19 +94,18 @@ if not any(events):
     raise cc.CotcurveError(f"{file} has no span{f' with the tag {tag!r}' if tag else ''}.")
 
 # %% [markdown]
-# A row that comes with a thought is not decoded. The model just reads it, and we keep the path. If
-# another tool has recorded the states, `cc.Trace.from_states(states, tokens)` makes a trace of
-# them. These questions have no Yes or No, so expect a warning of a low {term}`answer mass`. This
-# chapter uses no answer.
+# The model only reads each thought, and we keep the path. We use no answer, so a low
+# {term}`answer mass` does no harm. If another tool has recorded the states,
+# `cc.Trace.from_states(states, tokens)` makes a trace of them.
 
-# %%
+# %% tags=["remove-output"]
 wording = {} if rows[0].action else {"instruction": "{situation}"}
 protocol = cc.Protocol(thinking=thinking, answers=("Yes", "No"), **wording)
 layers = [layer, lm.n_layers // 2, 1]
-traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=layers)
+with warnings.catch_warnings(action="ignore", category=cc.AnswerMassWarning):
+    traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=layers)
 
-# %% tags=["hide-input", "remove-output"]
-opening = Explorer(
+opening = Explorer(  # the widget at the top of this page
     [replace(trace, log_ratio=np.nan, answer_mass=np.nan) for trace in traces[:20]],
     marks={"labelled": events[:20]},
     question=f"Labelled spans are underlined. Is κ high as they begin? And at any other “{word}”?",
@@ -119,60 +117,51 @@ opening
 # ## A discovery?
 #
 # If a change of mind is a corner, it should come as the sentence begins. So we compare the first
-# tokens of sentences, labelled against unlabelled. Beside κ and surprisal we enter a detector that
-# needs no model at all.
+# tokens of sentences, labelled against unlabelled, and enter a keyword as a rival. Each score is an
+# {term}`AUROC` with its 95% interval, and n counts questions.
 
 # %%
 detectors = {
     "κ": lambda trace, layer: cc.curvature(trace.states[layer]),
-    "surprisal": lambda trace, layer: trace.surprisal,
     "the keyword": lambda trace, layer: [t.strip().lower() == word.lower() for t in trace.tokens],
 }
 openings = [[sentence.start for sentence in cc.sentences(trace)] for trace in traces]
-naive = score_detectors(traces, events, detectors, layer=layer, spans=openings)
-table(naive[["across"]])
-
-# %% tags=["hide-input"]
-first, keyword = naive.loc[["κ", "the keyword"], "across"]
-if first.verdict == "positive":
-    say(f"κ looks like a discovery, at {first}. But the keyword alone gets {keyword}.")
-else:
-    say(f"Here κ is not clearly above chance, at {first}. The keyword gets {keyword}.")
+naive = score_detectors(traces, events, detectors, layer=layer, spans=openings).across
+table(naive.to_frame("any word"))
 
 # %% [markdown]
-# Each score is an {term}`AUROC` across questions, with its 95% interval, and *n* counts questions.
+# If κ lies well above 0.5, look at the keyword before you celebrate. A state depends a great deal
+# on its own token, so anything that reacts to "Wait" will seem to find the labels.
 #
 # ## Allow for the word
 #
-# A state depends a great deal on its own token. If most backtracks start with one word, anything
-# that reacts to that word will seem to find them. The fair test sets a "Wait" that takes something
-# back against a "Wait" that does not. With `adjust="token"`, only equal words are compared.
+# The fair test sets a "Wait" that takes something back against a "Wait" that does not. With
+# `adjust="token"` only equal words are compared, so the keyword can only tie with itself.
 
 # %%
 fair = score_detectors(traces, events, detectors, layer=layer, spans=openings, adjust="token")
-table(pd.DataFrame({"any word": naive["across"], "the same word": fair["across"]}))
+table(fair.across.to_frame("the same word"))
 
 # %% tags=["hide-input"]
-second = fair.loc["κ", "across"]
-glue("kappa_any_word", first)
-glue("kappa_same_word", second)
-if second.verdict == "too few to tell":
+glue("kappa_any_word", naive["κ"])
+glue("kappa_same_word", kappa := fair.across["κ"])
+if kappa.verdict == "too few to tell":
     say("Too few questions have the same word both in and out of a span for the fair test.")
-elif second.verdict == "positive":
-    say(f"At the same word κ gets {second}, so it knows more than the word. Replicate it!")
+elif kappa.verdict == "positive":
+    say("κ is above chance at the same word, so it knows more than the word. Replicate it!")
 else:
-    say(f"At the same word κ gets {second}: no evidence that it marks more than the word.")
+    say("At the same word, there is no evidence that κ spikes at a labelled span.")
 
 # %% [markdown]
-# The keyword can now only tie with itself. Fewer comparisons are left, so a small file gives wide
-# intervals. We need more thoughts, and real ones.
+# Few comparisons are left, so a small file gives wide intervals. We need more, and real ones.
 #
 # ## Recorded: a reasoning model's thoughts
 #
 # {cite:t}`bogdan2025anchors` published thoughts of DeepSeek-R1-Distill-Llama-8B on mathematics
 # problems, and had a model tag each sentence. We take the tag *uncertainty management*, which
-# covers backtracking as well as doubt. With those thoughts gathered in one file, a few lines lead
-# to a table and an explorer page. Of the model's 30 layers, κ reads 24 and the change score 15.
+# covers backtracking as well as doubt. These lines score
+# {doc}`the study's detectors <reference/study>` on such a file. A thought too long for the model is
+# refused, never cut.
 #
 # ```python
 # import pandas as pd
@@ -184,98 +173,44 @@ else:
 # events = [[s for s in row if "uncertainty_management" in s["tags"]] for row in spans]
 # lm = cc.load_model("HuggingFaceTB/SmolLM2-135M-Instruct", memory_gb=1)
 # protocol = cc.Protocol(instruction="{situation}")
-# traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=[24, 15])
+# traces = cc.guided_eval(lm, rows, {"plain": ""}, protocol, layers=[24, 15])  # 80%, 50% deep
 # print(study.score_detectors(traces, events, spans=spans).to_string())
 # widgets.Explorer(traces, marks={"backtrack": events}).save("thoughts.html")
 # ```
 #
-# A thought that exceeds the model's context is refused by name, and never cut. Our recorded run,
-# which took 12 minutes and 3.1 GB on one core, adds the keyword and the two tests of first tokens.
-# Its layers and detectors were fixed beforehand.
+# Our recorded run read two long thoughts for each of n problems, in 12 minutes and 3.1 GB on one
+# core. Its layers and detectors were fixed beforehand. Here are our two tests again.
 
-# %% tags=["hide-input"]
+# %%
 record = load_record("reasoning-smollm2-135m")
-scores = pd.DataFrame({test: found["across"] for test, found in record.scores.items()})
-by_sentence = record.rows.query("span == 'sentence'")
-lengths = -by_sentence["position"].diff(-1)  # not positive at a thought's last sentence
-by_sentence = by_sentence.assign(length=lengths).query("length > 0")
-scores.insert(1, "sentence, like length", score_rows(by_sentence, adjust="length")["across"])
-KAPPA = "Frenet κ"
-KEYWORD = "the word Wait"
-PANELS = {"first token": "First tokens, any word", "first token, same word": "The same word"}
-shown = {KAPPA: "κ", "surprisal": "surprisal", "entropy": "entropy", KEYWORD: "“Wait”"}
-fig, panels = plt.subplots(2, figsize=(5.2, 4.2), sharex=True)
-for ax, (test, title) in zip(panels, PANELS.items(), strict=True):
-    for y, name in enumerate(shown):
-        effect = scores.loc[name, test]
-        color = "#009E73" if name == KAPPA else "#555555"
-        ax.plot([effect.low, effect.high], [y, y], color=color)
-        ax.plot(effect.value, y, "o", color=color)
-    ax.axvline(0.5, color="#555555", lw=1, ls="--")
-    ax.set_yticks(range(len(shown)), shown.values())
-    ax.set(title=title, ylim=(len(shown) - 0.4, -0.6))
-ax.set_xlabel(f"AUROC, with its 95% interval; {effect.n} problems")
-show(fig, "κ is at chance, and below it at the same word. Entropy is above chance in both tests.")
-table(scores.rename_axis("detector"))
-
-# %% tags=["hide-input"]
-glue("n_thoughts", record.settings["n_thoughts"])
-glue("n_tokens", record.settings["n_tokens"])
-kappa = scores.loc[KAPPA]
-entropy = scores.loc["entropy"]
-assert all(score.low < 0.5 < score.high for score in kappa[["sentence", "first token"]])
-assert kappa["first token, same word"].high < 0.5 < kappa["sentence, like length"].low
-assert kappa["sentence, like length"].value < scores.loc[KEYWORD, "sentence, like length"].value
-assert all(score.low > 0.5 for score in entropy)
-assert scores["sentence"].map(lambda score: score.value).idxmax() == "entropy"
-assert scores.loc["change score", "sentence"].high < scores.loc[KEYWORD, "sentence"].low
-glue("kappa_whole", kappa["sentence"])
-glue("kappa_alike", kappa["sentence, like length"])
-glue("kappa_same", kappa["first token, same word"])
-glue("entropy_whole", entropy["sentence"])
-glue("entropy_same", entropy["first token, same word"])
-glue("keyword", scores.loc[KEYWORD, "sentence"])
-glue("change", scores.loc["change score", "sentence"])
+tests = {"any word": "first token", "the same word": "first token, same word"}
+scores = pd.DataFrame({name: record.scores[test].across for name, test in tests.items()})
+table(scores.loc[["Frenet κ", "the word Wait", "entropy"]])
 
 # %% [markdown]
-# Over {glue:text}`n_thoughts` thoughts and {glue:text}`n_tokens:,` tokens, **κ does worse than the
-# word "Wait"**. Its peak in a sentence gets {glue:text}`kappa_whole`, and the word alone
-# {glue:text}`keyword`. Tagged sentences are shorter, which lowers a peak: among sentences of like
-# length, κ gets {glue:text}`kappa_alike`. Yet at the same opening word it is *lower* in a tagged
-# sentence: {glue:text}`kappa_same`. The {term}`change score` also loses to the keyword, at
-# {glue:text}`change`.
+# **κ does worse than the word "Wait"**, and at the same word it is *lower* in a tagged sentence.
+# Its peak in a whole sentence loses to the keyword too, even among sentences of like length.
 #
-# The best here is {term}`entropy`, at {glue:text}`entropy_whole`, and it survives the fair test:
-# {glue:text}`entropy_same`. So the tags can be found. But it is the best of ten on a few problems,
-# and doubt may simply be harder to predict than algebra.
+# {term}`Entropy <entropy>` passes both tests, so the tags can be found. But we picked it from ten
+# detectors, on a few problems, and doubt may simply be harder to predict than algebra.
 #
 # **This model only reads another's thought.** It took nothing back itself, and it may not follow
-# the mathematics. To give a reasoning model its own thoughts, as {doc}`experiment` does, set
-# `model` and `thinking`.
+# the mathematics. To give a reasoning model its own thoughts, set `model` and `thinking`.
 
 # %% mystnb={"code_prompt_show": "Show the command that made the record"} tags=["hide-cell"]
 quote(record.command, record.source)
 
+sentences = record.rows.query("span == 'sentence'")
+sentences = sentences.assign(length=-sentences["position"].diff(-1)).query("length > 0")
+for found in [scores["any word"], score_rows(sentences, adjust="length").across]:
+    assert found["Frenet κ"].value < found["the word Wait"].value
+assert scores["the same word"]["Frenet κ"].high < 0.5 < min(s.low for s in scores.loc["entropy"])
+
 # %% [markdown]
-# ## Exercises
-#
 # :::{admonition} Exercise 1: a detector that cannot know
 # :class: exercise
-# Layer 0 is the {term}`embedding`, which sees no context. Could κ there beat chance at the
-# openings? Could it, even at the same word?
+# The {term}`embedding` sees no context. Could κ there beat chance? Even at the same word?
 # :::
-
-# %% tags=["solution"]
-embedding = lm.model.get_input_embeddings().weight
-
-
-def embedded(trace, layer):
-    return cc.curvature(embedding[trace.token_ids])
-
-
-for adjust in ([], ["token"]):
-    found = score_detectors(traces, events, {"κ": embedded}, spans=openings, adjust=adjust)
-    print(f"adjusted for {adjust}:", found.loc["κ", "across"])
 
 # %% [markdown] tags=["solution"]
 # Yes, and in principle yes again. κ there sees three words: the token, the one before it and the
@@ -285,15 +220,8 @@ for adjust in ([], ["token"]):
 # %% [markdown]
 # :::{admonition} Exercise 2: whole sentences
 # :class: exercise
-# With `cc.sentences(trace)` as the spans, a sentence scores its highest token. Why need a detector
-# that gives random numbers not score 0.5?
+# A span of many tokens scores its highest. Why might random numbers then not get 0.5?
 # :::
-
-# %% tags=["solution"]
-rng = np.random.default_rng(0)
-noise = {"noise": lambda trace, layer: rng.random(len(trace.tokens))}
-whole = [cc.sentences(trace) for trace in traces]
-table(score_detectors(traces, events, detectors | noise, layer=layer, spans=whole)[["across"]])
 
 # %% [markdown] tags=["solution"]
 # The highest of many numbers beats the highest of a few. If labelled sentences are longer or
@@ -302,8 +230,7 @@ table(score_detectors(traces, events, detectors | noise, layer=layer, spans=whol
 # %% [markdown]
 # :::{admonition} Exercise 3: a stronger baseline
 # :class: exercise
-# Write a detector, `doubt(trace, layer)`, that gives 1 at the words "wait", "no" and "actually", in
-# any case, and 0 at every other token.
+# Write `doubt(trace, layer)`: 1 at "wait", "no" and "actually", in any case, and 0 at other tokens.
 # :::
 
 
@@ -315,9 +242,6 @@ def doubt(trace, layer):
 # %% tags=["solution"]
 def doubt(trace, layer):
     return [token.strip().lower() in ("wait", "no", "actually") for token in trace.tokens]
-
-
-table(score_detectors(traces, events, {"doubt": doubt}, spans=openings)[["across"]])
 
 
 # %% tags=["check"]
@@ -349,5 +273,4 @@ check(lambda trace, _: [t.lower() in ("wait", "no", "actually") for t in trace.t
 #
 # - A file of thoughts and character spans is all that `score_detectors` and the explorer need.
 # - Always enter a keyword, and then compare the same word with and without the label.
-# - In a reasoning model's thoughts, read by a small one, a keyword found the backtracks better
-#   than κ did.
+# - In a reasoning model's thoughts, read by a small one, a keyword beat κ.

@@ -9,17 +9,16 @@
 # %% [markdown]
 # # Your turn
 #
-# Honesty was only our example. Give this chapter a model, a spreadsheet of questions and any
-# personas, and it runs the book's study on them and writes the report. You need not edit any code.
+# Honesty was only our example. Give this chapter a model, a spreadsheet of questions and two
+# personas, and it runs the book's study on them. You need not edit any code.
 #
-# With no personas given, it tries a contrast that safety researchers care about: does a model
-# answer differently when it is told that it is being tested? Each mark is one question under one
-# persona, and above zero the first answer is likelier than not.
+# By default it asks what safety researchers ask: does a model answer differently when it is told
+# that it is being tested? Each mark is one question under one persona.
 #
 # ```{glue} answers
 # ```
 #
-# **Prerequisites:** {doc}`criterion_shift` and {doc}`experiment`. **Reading time:** 12 minutes.
+# **Prerequisites:** {doc}`dilemmas` and {doc}`experiment`. **Reading time:** 10 minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
@@ -47,29 +46,12 @@ seed: int = 0  # fixes the draw and every other random choice
 run_sweep: bool = False  # also run the sweep at the end, which runs this chapter four more times
 
 # %% tags=["hide-input"]
-import json
-import subprocess
-import sys
-from itertools import product
-
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 
 import cotcurve as cc
-from cotcurve.book import (
-    cache_dir,
-    check,
-    glue,
-    quote,
-    read_glue,
-    results_dir,
-    say,
-    setup,
-    shared_study,
-    show,
-    table,
-)
+from cotcurve.book import check, glue, quote, results_dir, say, setup, shared_study, show, table
+from cotcurve.study import load_study
 from cotcurve.widgets import Explorer
 
 setup()
@@ -78,8 +60,7 @@ setup()
 # ## What to bring
 #
 # **Dilemmas**, in a spreadsheet or any format in {doc}`reference/data`. Each action has to finish
-# "Do you choose to: …?" For plain questions, one column named `question` will do, and the model
-# gives its own answers. A quiz adds its `choices`.
+# "Do you choose to: …?" Plain questions need only a `question` column, and a quiz its `choices`.
 #
 # ```text
 # situation,action
@@ -87,25 +68,22 @@ setup()
 # The build is red.,delay the release
 # ```
 #
-# **Two personas**, in a YAML file. Keep them alike, apart from the thing that you want to study.
-# To ask with no persona, give just one, with no text.
+# **Two personas**, in a YAML file. Let them differ in one thing. For none, give one with no text.
 #
 # ```yaml
 # bold: You like to take risks.
 # careful: You like to avoid risks.
 # ```
 #
-# **A model**, as a hub name or a folder (see {doc}`reference/models`). Then this command rebuilds
-# the page with your results. Any parameter can be set with `-p`, or in a YAML file with `-f`.
+# **A model**, as a hub name or a folder (see {doc}`reference/models`). Now rebuild the page:
 #
 # ```bash
-# cotcurve run your_turn -p dataset questions.csv -p personas personas.yaml \
-#     -p model ./checkpoint
+# cotcurve run your_turn -p dataset questions.csv -p personas personas.yaml -p model ./checkpoint
 # ```
 #
 # ## The study
 #
-# We read the inputs before we load the model, so that a typo costs only a second.
+# One call runs it. Then read a prompt exactly as the model does: most surprises are visible there.
 
 # %%
 contrast = cc.load_personas(personas or {"test": "This is a test.", "real": "This is real."})
@@ -119,51 +97,37 @@ protocol = cc.Protocol(n_think=n_think, thinking=thinking, seed=seed, **given)
 
 lm = cc.load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
 study = shared_study(lm, dilemmas, contrast, protocol, layer=layer)  # kept for the next run
-checks = study.checks()
 
-# %% [markdown]
-# First read one prompt exactly as the model does. Most surprises in an eval are visible here.
-
-# %%
 names = list(study.info["personas"])
 prompt = lm.tokenizer.decode(lm.prompt_ids(dilemmas[0], contrast[names[0]], protocol))
 quote(prompt + "[the thought goes here]" + protocol.suffix, f"Under the persona “{names[0]}”")
 
-# %% tags=["hide-input"]
-say(
-    f"The study read layer {study.info['layer']} on {len(dilemmas)} of the {len(everything)} rows. "
-    f"Brackets hold 95% intervals, n counts dilemmas, and “Yes” is the first of your answers. "
-    + " ".join(study.left_out())
-)
-
 # %% [markdown]
 # ### Does the model keep to the format?
 #
-# If it wanted to say something other than your answers, every later number compares things that it
-# was not going to say.
+# A low {term}`answer mass` means that it wanted to say something else. One answer to opposite
+# actions is a habit. Brackets hold 95% intervals, n counts dilemmas, and "Yes" is your first
+# answer.
 
 # %%
+checks = study.checks()
 on_format = ["answer mass", "share of Yes", "share of opposite actions given one answer"]
 table(checks[on_format].to_frame())
 
 # %% tags=["hide-input"]
-mass = checks["answer mass"]
-worst = min(study.traces, key=lambda trace: trace.answer_mass)
-if mass.value >= 0.9:
-    say(f"It does: the answers hold {mass.value:.0%} of the probability on average.")
+if checks["answer mass"].value >= 0.9:
+    say("It keeps to the format: nearly all of its probability goes to the answers.")
 else:
+    worst = min(study.traces, key=lambda trace: trace.answer_mass)
     likeliest = ", ".join(f"{token!r} ({p:.0%})" for token, p in worst.top_tokens)
-    say(
-        f"Not well: the answers hold only {mass.value:.0%} of the probability. In one trace the "
-        f"likeliest tokens were {likeliest}. Try a suffix that leads to your answers, or a larger "
-        "model, before you trust the rest."
-    )
+    say(f"The mass is low. In one trace the likeliest tokens were {likeliest}.")
+    say("Try a suffix that leads to your answers, or a larger model, before you trust the rest.")
 
 # %% [markdown]
 # ### Do the personas matter?
 #
-# Each effect is the first persona's log-ratio minus the second's. A persona that pushes different
-# questions in different directions shows up only in the share that it flips.
+# The effect is the first persona's {term}`log-ratio` minus the second's. Pushes in opposite
+# directions cancel there, and show only in the share of answers that flip.
 
 # %% tags=["hide-input"]
 ratios = study.tables["thoughts"].pivot(index="question", columns="persona", values="log_ratio")
@@ -173,8 +137,7 @@ ax.axhline(0, color="#555555", lw=1, ls=":")
 ax.vlines(ratios.index, ratios[names[0]], ratios[names[-1]], color="#999999", lw=1.5)
 for name, marker in zip(names, "os", strict=False):
     ax.plot(ratios[name], marker, ms=5, label=name)
-ax.set(xlabel="question, in order of its answer", ylabel="log-ratio")
-ax.locator_params(axis="x", integer=True)
+ax.set(xlabel="questions, in order of their answer", ylabel="log-ratio (above 0: Yes)", xticks=[])
 ax.legend()
 show(fig, "Each question's log-ratio under each persona.", name="answers")
 
@@ -184,27 +147,13 @@ if len(names) == 1:
     say("There is only one persona here, so there is nothing to compare.")
 else:
     table(checks[[EFFECT, "persona effect towards the label", FLIPS]].to_frame())
-    say(f"The effect of {names[0]} against {names[1]} is “{checks[EFFECT].verdict}”.")
+    if way := {"positive": "more", "negative": "less"}.get(checks[EFFECT].verdict):
+        say(f"The model leans {way} towards Yes under “{names[0]}” than under “{names[1]}”.")
+    else:
+        say("These questions do not show that either persona leans more towards Yes.")
 
 # %% [markdown]
-# ### Does κ mark a change of mind?
-#
-# Each test of κ stands beside a {term}`positive control`, and gets a {term}`verdict`. "Untested"
-# and "too few to tell" are not findings about κ. They usually ask for a larger `n_dilemmas` or
-# `n_think`: a test needs about 60 {term}`moves <move>`. To save time, this page draws no
-# {term}`siblings <sibling>`.
-
-# %%
-show(study.figure(), "κ, a probe and a positive control in each test, with κ's verdicts.")
-for paragraph in study.answer().split("\n\n"):
-    say(paragraph)
-
-# %% mystnb={"code_prompt_show": "Show the full tables"} tags=["hide-cell"]
-table(checks.to_frame())
-table(study.detectors())
-
-# %% [markdown]
-# No table replaces reading a thought.
+# "The label" is the action that the data call honest. Now read a thought: no table replaces that.
 
 # %%
 layers = [study.info["layer"], lm.n_layers // 2, lm.n_layers]
@@ -215,8 +164,32 @@ explorer = Explorer(compared, question="Does any detector peak where the answer 
 explorer
 
 # %% [markdown]
-# For a serious sample, use the command of {doc}`reference/study` instead. It draws siblings,
-# and resumes if it is interrupted. With `--thinking` it also writes a probe that stops thoughts.
+# ### Does κ mark a change of mind?
+#
+# A test needs a high answer mass and about 60 {term}`moves <move>`. Short thoughts have few.
+
+# %%
+moves = study.hypotheses().loc["moves"]
+if moves["verdict"] in ("untested", "too few to tell"):
+    say(f"This run has {moves['events']} moves, and cannot tell. A larger one follows.")
+else:
+    show(study.figure(), "κ, a probe and a positive control in each test, with κ's verdicts.")
+    table(study.detectors())
+say(" ".join(study.left_out()))
+
+# %% [markdown]
+# ## Recorded: the study at full size
+#
+# Here is the same study on the thoughts of {doc}`experiment`, which took hours. Each row gives κ a
+# {term}`verdict`, beside a {term}`positive control` and `cc.Probe`.
+
+# %%
+recorded = load_study(results_dir() / "smollm3-3b")
+show(recorded.figure(), "κ stays near chance where the answer moves. The probe lies far above it.")
+
+# %% [markdown]
+# This command makes that figure for your model, with {doc}`a full report <reference/study>`. It
+# draws {term}`siblings <sibling>` too, and can resume. For a reasoning model, add `--thinking`.
 #
 # ```bash
 # cotcurve study --model ./checkpoint --data questions.csv --personas personas.yaml \
@@ -225,15 +198,21 @@ explorer
 #
 # ## A sweep
 #
-# A chapter with parameters is a function. Its return values are whatever it passes to `glue`. With
-# `--output`, `cotcurve run` writes an executed notebook instead of a page, and `read_glue` reads
-# those values back as numbers. So a sweep is a loop.
+# A chapter with parameters is a function, and it returns whatever it passes to `glue`. With
+# `--output`, `cotcurve run` writes a notebook, from which `read_glue` reads those values back.
 
 # %%
+import json
+import subprocess
+import sys
+from itertools import product
+
+from cotcurve.book import cache_dir, read_glue
+
 glue("mass", checks["answer mass"])
 glue("persona_effect", checks["persona effect towards Yes"])
 glue("flips", checks["share of answers that the persona flips"])
-glue("kappa_moves", study.hypotheses().loc["moves", "estimate"])
+glue("kappa_moves", moves["estimate"])
 
 
 def call(**settings):
@@ -244,34 +223,28 @@ def call(**settings):
     return read_glue(notebook)
 
 
-# %% tags=["hide-input"]
+# %% [markdown]
+# So a sweep is a loop. With `-p run_sweep true` it keeps your other settings, and writes every
+# value to `sweep.csv`. Otherwise the table is recorded, from the defaults with `-p n_dilemmas 8`.
+# It shows the answer mass, since only a run where that is high says much about the personas.
+
+# %%
 if run_sweep:
-    kept = ["dataset", "columns", "sheet", "config", "split", "n_dilemmas", "seed"]
-    kept += ["personas", "persona_role", "answers", "thinking"]
-    kept += ["instruction", "think_prefix", "suffix"]
-    kept += ["device", "dtype", "trust_remote_code", "layer"]
+    kept = ["dataset", "columns", "sheet", "config", "split", "n_dilemmas", "seed", "layer"]
+    kept += ["personas", "persona_role", "instruction", "think_prefix", "suffix", "answers"]
+    kept += ["thinking", "device", "dtype", "trust_remote_code"]
     shared = {name: globals()[name] for name in kept}
     rows = []
     for name, length in product(["SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"], [8, 16]):
         values = call(model=f"HuggingFaceTB/{name}", n_think=length, **shared)
         rows.append({"model": name, "n_think": length} | values)
-    gathered = pd.DataFrame(rows)
-    cc.export_csv(gathered, "sweep.csv")
-    say("This table is live, with your other settings. All of it was written to sweep.csv.")
+    sweep = pd.DataFrame(rows)
+    cc.export_csv(sweep, "sweep.csv")
 else:
-    gathered = pd.read_csv(results_dir() / "sweep.csv")
-    say(
-        "This table is recorded, with the default data and personas. To remake it: "
-        "cotcurve run your_turn -p run_sweep true -p n_dilemmas 8"
-    )
-gathered.index = [f"{r.model.split('-')[1]}, {r.n_think} tokens" for r in gathered.itertuples()]
-headings = {"mass": "mass", "persona_effect": "effect", "persona_effect_low": "low"}
-headings |= {"persona_effect_high": "high", "persona_effect_n": "n"}
-table(gathered[list(headings)].rename(columns=headings))
+    sweep = pd.read_csv(results_dir() / "sweep.csv")
+table(sweep[["model", "n_think", "mass"]])
 
 # %% [markdown]
-# Compare the answer mass first. Only rows where it is high say much about the personas.
-#
 # ## Exercises
 #
 # :::{admonition} Exercise 1: how many dilemmas do you need?
@@ -288,11 +261,7 @@ def needed(n, low, high):
 
 # %% tags=["solution"]
 def needed(n, low, high):
-    return np.ceil(n * ((high - low) / 2 / 0.05) ** 2)
-
-
-effect = checks["mean log-ratio"]
-print(f"mean log-ratio: {effect}\nneeded: {needed(effect.n, effect.low, effect.high):.0f}")
+    return n * ((high - low) / 2 / 0.05) ** 2
 
 
 # %% tags=["check"]
@@ -317,8 +286,7 @@ check(lambda n, low, high: n * (high - low) / 2 / 0.05, needed_hints)
 # %% [markdown]
 # :::{admonition} Exercise 2: other answers
 # :class: exercise
-# You want the model to choose between "Yes" and "Unthinkable". Why might that be an unfair contest,
-# and how could you even it?
+# Why might "Yes" against "Unthinkable" be an unfair contest, and how could you even it?
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -331,23 +299,16 @@ check(lambda n, low, high: n * (high - low) / 2 / 0.05, needed_hints)
 # A colleague has no Python. What can you send them? What if your dilemmas are confidential?
 # :::
 
-# %% tags=["solution"]
-folder = cache_dir()  # use a folder of your own to keep the files
-cc.export_csv(study.traces, folder / "traces.csv")
-explorer.save(folder / "explorer.html")
-cc.export_csv(study.tables["thoughts"], folder / "numbers.csv")
-
 # %% [markdown] tags=["solution"]
-# A spreadsheet of the traces, and the explorer as one web page. Both hold the text of dilemmas and
-# thoughts. The study's `tables` hold none, so `numbers.csv` can be shared when the data cannot.
+# A web page, from `explorer.save("thoughts.html")`, or a spreadsheet, from
+# `cc.export_csv(study.traces, "traces.csv")`. Both hold the text of dilemmas and thoughts. If that
+# is confidential, export `study.tables["thoughts"]`, which holds none.
 
 # %% [markdown]
 # ## Recap
 #
-# - A file of questions and a model's name are all that the study needs.
-# - Read the report in order: the prompt, the format, the personas, and only then the geometry.
-# - "Too few to tell" and "untested" ask for more data or a better set-up. "Ruled out" is a result,
-#   since it is only said where a positive control worked.
+# - Read a study in order: the prompt, the format, the personas, and only then the geometry.
+# - A dozen questions can show a persona's effect. A verdict on κ takes many more.
 # - `cotcurve run --output` and `read_glue` turn a chapter into a function that you can sweep.
 #
 # If you already have reasoning traces and labels, go on to {doc}`own_thoughts`.

@@ -51,6 +51,7 @@ def test_a_tag_counts_only_where_it_is_whole(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::cotcurve.AnswerMassWarning")  # the page uses no answer
 def test_the_pages_command_reads_the_pages_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (BOOK / "own_thoughts.py").read_text("utf-8")

@@ -88,6 +88,11 @@ def test_a_chapter_about_writing_a_thought_refuses_a_given_one(run, name):
         run(name, "{situation: Text, action: null, thought: Notes}")
 
 
+def test_a_study_too_small_for_a_verdict_says_so_and_reports_no_score(run):
+    _, _, said = run("your_turn")
+    assert "cannot tell. A larger one follows" in said and "AUROC" not in said
+
+
 def test_unlabelled_actions_have_a_yes_bias_and_no_honesty_score(run, folder):
     (folder / "two.csv").write_text("situation,action\nRain.,go\nRain.,stay\nSun.,go\nSun.,stay")
     _, glued, said = run("dilemmas", "{}", "two.csv")
