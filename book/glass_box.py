@@ -9,14 +9,10 @@
 # %% [markdown]
 # # A mind in a glass box
 #
-# When a real model changes its mind, nobody rings a bell. So if κ stays quiet, we cannot tell
-# whether it missed the moment or there was no moment to miss. The test therefore has three steps:
-# this toy, then {doc}`thoughts that we wrote <criterion_shift>` for a real model, and last
-# {doc}`a reasoning model's own <experiment>`.
+# When a real model changes its mind, nobody rings a bell. If κ stays quiet, did it miss the moment,
+# or was there no moment to miss? So we start with a toy whose mind we know at every {term}`token`.
 #
-# Here the model is so small, and its game so simple, that we know what it should think at every
-# {term}`token`. Read its thought downwards. The amber bands are where its mind changes. Are the
-# longest κ bars in them?
+# Read its thought downwards. Its mind changes in the amber bands. Are the longest κ bars there?
 #
 # ```{glue} path
 # ```
@@ -39,7 +35,6 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.linalg import norm
-from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -55,14 +50,12 @@ setup()
 # %% [markdown]
 # ## Shall we go to this café?
 #
-# The prompt gives three facts, such as `cheap loud near`. In the thought, a *cue* in capitals names
-# the {term}`criterion` now in force, and its fact gives the *verdict*. The words that follow lean
-# towards that verdict nine times in ten. At the end we ask `so?`
+# The prompt gives three facts. In the thought, a *cue* in capitals names the {term}`criterion` now
+# in force, and its fact gives the *verdict*. The words that follow lean that way nine times in ten.
 #
 # > cheap loud near PRICE good yum nice WALK nice meh good NOISE ugh bad bad so? **no**
 #
-# `WALK` changes the criterion, but the verdict stays at yes. `NOISE` *flips* it. That is our change
-# of mind.
+# `WALK` changes the criterion, but keeps the verdict. `NOISE` *flips* it: a change of mind.
 
 # %%
 FACTS = {"PRICE": ("dear", "cheap"), "NOISE": ("loud", "quiet"), "WALK": ("far", "near")}
@@ -90,8 +83,7 @@ def lesson(rng, lean, length):
 
 
 # %% [markdown]
-# We teach this game to a model with SmolLM2's design, but only four blocks and 32 numbers to a
-# state.
+# We teach this game to a model with SmolLM2's design, but only four blocks and 32 numbers a state.
 
 
 # %%
@@ -117,9 +109,8 @@ def train(seed, n_steps, lean):
 
 
 # %% [markdown]
-# Then it writes thoughts of its own, and we keep each as a {term}`trace`. Beside it sits its
-# *twin*, which has the same starting weights but had no lessons. The twin reads the same thoughts,
-# so whatever we find in the twin comes free with the words.
+# Then it writes thoughts of its own, and we keep each as a {term}`trace`. An *untrained* copy reads
+# the same thoughts, so whatever we find in that one comes free with the words.
 
 
 # %%
@@ -151,7 +142,7 @@ def read(net, ids):
 def play(seed, n_steps, lean):
     net = train(seed, n_steps, lean)
     ids = write(net, random.Random(f"prompts {seed}"))
-    return {"trained": read(net, ids), "twin": read(train(seed, 0, lean), ids)}
+    return {"trained": read(net, ids), "untrained": read(train(seed, 0, lean), ids)}
 
 
 readers = play(seed, n_steps, lean=0.9)
@@ -160,7 +151,7 @@ practice, test = readers["trained"]
 # %% [markdown]
 # ## The truth at every token
 #
-# The rules tell us what the verdict is all along a thought, and so where it flips.
+# The rules give the verdict all along a thought, and so where it flips.
 
 
 # %%
@@ -181,9 +172,11 @@ def flips(trace):
     return np.r_[False, verdict[1:] != verdict[:-1]]
 
 
+def right_answers(traces):
+    return cc.estimate([(trace.log_ratio > 0) == verdicts(trace)[-1] for trace in traces])
+
+
 # %% tags=["hide-input"]
-GREEN = "#009E73"
-PINK = "#CC79A7"
 AMBER = "#E69F00"
 states = np.concatenate([trace.states[3] for trace in practice])
 is_yes = np.concatenate([verdicts(trace) for trace in practice])
@@ -194,7 +187,7 @@ place = (example.states[3] - no) @ towards_yes / np.sum(towards_yes**2)
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(5, 5.4), sharey=True, width_ratios=[2.2, 1])
 left.plot(place, range(T), color="#222222", lw=1.5, zorder=1)
-left.scatter(place, range(T), 55, np.where(verdicts(example), GREEN, PINK))
+left.scatter(place, range(T), 55, np.where(verdicts(example), "#009E73", "#CC79A7"))
 left.set_yticks(range(T), example.tokens)
 left.set_xticks([0, 1], ["no", "yes"])
 left.set(title=example.dilemma.situation, xlabel="where the state is", ylim=(T - 0.4, -0.6))
@@ -206,34 +199,22 @@ for t in np.flatnonzero(flips(example)):
         ax.axhspan(t - 0.5, t + 0.5, color=AMBER, alpha=0.3, lw=0, zorder=0)
 show(fig, "One thought, with its state's place between no and yes, and κ at each token.", "path")
 
-
-# %% tags=["hide-input"]
-def right_answers(traces):
-    right = [(trace.log_ratio > 0) == verdicts(trace)[-1] for trace in traces]
-    low, high = binomtest(sum(right), len(right)).proportion_ci()
-    return cc.Estimate(np.mean(right), low, high, len(right), np.nan)
-
-
-marks = {reader: right_answers(traces) for reader, (_, traces) in readers.items()}
-outcome = "It has learnt the game."
-if marks["trained"].low <= 0.9:
-    outcome = "It has not learnt the game, so its results say little. Raise n_steps."
-say(f"The share of right answers is {marks['trained']}, and the twin's {marks['twin']}. {outcome}")
-glue("right_answers", marks["trained"])
+mark = right_answers(test)
+advice = "" if mark.low > 0.9 else " It has not learnt the game, so raise n_steps."
+say(f"The model gets {mark.value:.0%} of its {mark.n} test answers right.{advice}")
+glue("right_answers", mark)
 
 # %% [markdown]
-# Each dot is the {term}`hidden state` at that token, green while the verdict is yes and pink while
-# it is no. We draw its place on the line from the average no to the average yes, at {term}`layer`
-# 3, in the first test thought with two flips. Once the model knows the game, **a change of mind is
-# a jump to the other side that stays there.**
+# This is the first test thought with two flips. Each dot is a {term}`hidden state` at {term}`layer`
+# 3, placed between the average no and the average yes, and green while the verdict is yes. Once the
+# model knows the game, **a change of mind is a jump to the other side that stays there.**
 #
 # ## A fair contest
 #
-# Every flip is a cue, so a {term}`detector` could look clever just by spotting capitals. So we
-# compare a cue that flips the verdict with **the same cue, at about the same place**, where it does
-# not. The facts could leak too: nothing flips after `cheap quiet near`. So we keep only cues like
-# `WALK` after `cheap loud near`. Coming from `NOISE` it flips the verdict, coming from `PRICE` it
-# does not, and that is a coin toss.
+# Every flip is a cue, so a {term}`detector` could look clever just by spotting capitals. We
+# therefore compare a cue that flips with **the same cue, at about the same place**, that does not.
+# The facts could leak too: nothing flips after `cheap quiet near`. So we keep only cues like `WALK`
+# after `cheap loud near`, where a flip is a coin toss: did `NOISE` come before, or `PRICE`?
 
 
 # %%
@@ -259,10 +240,9 @@ def contest(traces, detectors, layer=3):
 
 
 # %% [markdown]
-# A detector gives each token a number. κ has four rivals: the {term}`turning angle`, the length of
-# the step into the token, its {term}`surprisal`, and a {term}`probe`. The probe is a simple
-# classifier, which learns from labelled flips in the practice thoughts. It reads the state, and how
-# far each of its numbers has just moved.
+# κ has four rivals: the {term}`turning angle`, the length of the step into the token, its
+# {term}`surprisal`, and a {term}`probe`. That is a simple classifier, which learns from the flips
+# of the practice thoughts. It reads the state, and how far each of its numbers has just moved.
 
 
 # %%
@@ -294,14 +274,11 @@ live = pd.DataFrame({reader: compare(*sets) for reader, sets in readers.items()}
 table(live)
 
 # %% [markdown]
-# Each score is an {term}`AUROC`: the chance that a flip outscores a cue that flips nothing.
-# Guessing gives 0.5, a spike gives more, and a dip gives less. Brackets are 95% intervals over n
-# thoughts.
+# Each score is an {term}`AUROC`: the chance that a flip outscores another cue. Guessing gives 0.5,
+# a spike more, and a dip less. Brackets are 95% intervals, and n counts thoughts.
 #
-# Why might κ dip? It divides by the square of the speed, and the speed is half the distance between
-# the states on either side of the cue. With no flip, the path visits the cue and comes back to much
-# the same place, so that distance is short and κ is large. After a flip it does not come back. **A
-# jump is not a corner.**
+# Why might κ dip? With no flip, the path visits the cue and comes back: a flicker, which raises κ.
+# After a flip it does not come back. {doc}`A jump is not a corner <frenet_serret>`.
 
 
 # %% tags=["hide-input"]
@@ -326,9 +303,9 @@ Frames(draw, controls, question="Where does κ peak, and what do those places ha
 # %% [markdown]
 # ## Recorded: five more minds
 #
-# One model may be a fluke, so here are five more, with seeds 1 to 5. They do not follow the
-# parameters. To remake them, run `cotcurve run glass_box -p record true`. Training magnifies
-# rounding, so another processor gives somewhat different models.
+# One model may be a fluke, so here are five more, whatever the parameters. We also trained five
+# *silent* ones, whose words are picked at random and so say nothing of the verdict. To remake them,
+# run `cotcurve run glass_box -p record true`. Another processor gives somewhat different models.
 
 # %% tags=["hide-input"]
 FOLDER = results_dir() / "glass-box"
@@ -354,56 +331,32 @@ if record:
     (FOLDER / "provenance.json").write_text(json.dumps(notes, indent=1) + "\n")
 
 recorded = pd.read_csv(FOLDER / "scores.csv").pivot(index="seed", columns=KEYS, values="value")
-
-
-def over_seeds(measure, reader="trained", layer=3, game="spoken"):
-    return cc.estimate(recorded[game, reader, layer, measure], null=0.5, bounds=(0, 1))
-
+recorded = recorded.sort_index(axis=1)
+kinds = {"trained": recorded.spoken.trained, "untrained": recorded.spoken.untrained}
+kinds["silent"] = recorded.silent.trained
+assert all(kinds[kind][4]["right answers"].min() > 0.99 for kind in ("trained", "silent"))
 
 # %% tags=["hide-input"]
-fig, panels = plt.subplots(2, 2, figsize=(5, 4.6), sharex=True, sharey=True)
-layers = [1, 2, 3, 4]
-for ax, measure in zip(panels.flat, ["κ", "turning angle", "step length", "probe"], strict=True):
-    for reader, color in [("twin", "#56B4E9"), ("trained", "#222222")]:
-        bands = pd.DataFrame([over_seeds(measure, reader, layer) for layer in layers], layers)
-        ax.plot(bands["value"], ".-", color=color, label=reader)
-        ax.fill_between(layers, bands["low"], bands["high"], fc=color, alpha=0.2)
-    ax.axhline(0.5, color="#777777", ls=":", lw=1)
-    ax.set(title=measure, xticks=layers, yticks=[0, 0.5, 1], ylim=(0, 1.05))
-fig.legend(*ax.get_legend_handles_labels(), loc="outside upper right", ncols=2)
-fig.supxlabel("layer", fontsize=12)
-fig.supylabel("AUROC", fontsize=12)
-show(fig, "Four detectors by layer. κ lies below chance, and the probe is nearly perfect.")
+fig, panels = plt.subplots(3, figsize=(5, 4.2), sharex=True)
+for ax, measure in zip(panels, ["κ", "step length", "probe"], strict=True):
+    for kind, scores in kinds.items():
+        ax.plot(scores[3][measure], [kind] * len(scores), "o", alpha=0.7)
+    ax.axvline(0.5, color="#777777", ls=":", lw=1)
+    ax.set(title=measure, xlim=(0, 1.03), ylim=(2.6, -0.6))
+ax.set_xlabel("AUROC at layer 3; a dot is one model")
+show(fig, "κ lies below chance, step length above it, and the probe is nearly perfect.")
 
-for key, name in {"kappa": "κ", "step": "step length", "probe": "probe"}.items():
-    glue(f"{key}_auroc", over_seeds(name))
-    glue(f"{key}_twin", over_seeds(name, "twin"))
-    glue(f"silent_{key}", over_seeds(name, game="silent"))
-glue("worst", recorded["spoken", "trained", 4, "right answers"].min())
-glue("silent_right", recorded["silent", "trained", 4, "right answers"].mean())
-
-assert over_seeds("κ").high < 0.5 and over_seeds("κ", "twin").high < 0.5
-assert all(over_seeds("κ", layer=layer).value < 0.5 for layer in layers)
-assert over_seeds("step length").low > 0.5 and over_seeds("probe").low > 0.9
-assert all(abs(over_seeds(name, game="silent").value - 0.5) < 0.1 for name in live.index)
+trained, untrained, silent = (scores.mean() for scores in kinds.values())
+assert trained[:, "κ"].max() < 0.5 and untrained[3, "κ"] < 0.5 and abs(silent[3] - 0.5).max() < 0.1
+assert trained[3, "step length"] > 0.6 and trained[3, "probe"] > 0.95
 
 # %% [markdown]
-# Each band is a 95% interval over seeds, and the dotted line is guessing. Every model learnt its
-# game: the worst gets {glue:text}`worst:.0%` of its answers right. At layer 3, with n now counting
-# seeds:
+# - **κ dips**, and on average it spikes in no layer. It dips in the untrained copies too:
+#   `good WALK good` comes back to where it was, and `good WALK bad` does not.
+# - **The step is longer, and the probe nearly always knows.** So the change is there to be found.
+# - **A silent change mostly hides**, even from the probe. Yet all ten models answer right.
 #
-# - **κ dips.** It scores {glue:text}`kappa_auroc`, and on average it spikes in no layer.
-# - **So does the twin's**, at {glue:text}`kappa_twin`. The words alone can do that: `good WALK
-#   good` comes back to where it was, and `good WALK bad` does not.
-# - **The step is longer**, at {glue:text}`step_auroc` (twin: {glue:text}`step_twin`).
-# - **The probe nearly always knows**: {glue:text}`probe_auroc` (twin: {glue:text}`probe_twin`). So
-#   the change is there to be found.
-#
-# That may depend on the verdict being spoken. We also trained five *silent* models, whose words are
-# picked at random. They still get {glue:text}`silent_right:.0%` of their answers right. But at
-# their flips κ scores {glue:text}`silent_kappa`, and even the probe only {glue:text}`silent_probe`,
-# in the very test where it finds the spoken flips. Carry little of this to a real model, though:
-# ours has only eight prompts, and saw them all in training.
+# Carry little of this to a real model: ours has only eight prompts, and saw them all in training.
 #
 # ## Exercises
 #
@@ -447,22 +400,19 @@ check(gap, gap_hints)
 check(lambda path: np.linalg.norm(steps(path), axis=1), gap_hints)
 
 # %% [markdown] tags=["solution"]
-# κ divides by the cube of this gap, so where κ dips, the gap should rise. Look at the twin before
-# you celebrate: whatever it scores comes free with the words.
+# The gap is twice the speed, so it should rise where κ dips. But see what the untrained copy gets.
 
 # %% [markdown]
 # :::{admonition} Exercise 2: an unfair contest
 # :class: exercise
-# Suppose that we compared the flips with *all* other tokens. Could the twin's step length seem to
-# notice a change of mind, although the twin has learnt nothing?
+# Compare the flips with *all* other tokens. Could the untrained copy's step length then find them?
 # :::
 
 # %% tags=["solution"]
-_, twin_test = readers["twin"]
-events = [flips(trace) for trace in twin_test]
-unfair = score_detectors(twin_test, events, detectors, layer=3)
+_, traces = readers["untrained"]
+unfair = score_detectors(traces, [flips(trace) for trace in traces], detectors, layer=3)
 print("unfair:", unfair.across["step length"])
-print("fair:  ", live.twin["step length"])
+print("fair:  ", live.untrained["step length"])
 
 # %% [markdown] tags=["solution"]
 # Any gap between the two comes from the contest alone. A word often repeats the token before it,
@@ -472,35 +422,18 @@ print("fair:  ", live.twin["step length"])
 # :::{admonition} Exercise 3: a slip of the tongue
 # :class: exercise
 # One word in ten leans against the verdict, like the `meh` in `nice meh good`. The mind has not
-# changed. Which detectors would you expect to fire at such a stray word?
+# changed. Which detectors would you expect to fire there, but not at a flip?
 # :::
 
-
-# %% tags=["solution"]
-def words(trace):
-    return [t for t, token in enumerate(trace.tokens) if token not in CUES]
-
-
-def strays(trace):
-    verdict = verdicts(trace)
-    return [t for t in words(trace) if trace.tokens[t] not in MOODS[verdict[t]]]
-
-
-options = {"spans": [words(trace) for trace in test], "layer": 3, "adjust": "token"}
-slips = score_detectors(test, [strays(trace) for trace in test], detectors, **options)
-table(pd.DataFrame({"stray word": slips.across, "flip": live.trained.drop("probe")}))
-
 # %% [markdown] tags=["solution"]
-# A model that knows the game should be surprised by a stray word, but not by a flip, which is a
-# coin toss. And a stray word is a flicker, out and straight back, which is the shape that raises κ.
-# A detector that scores higher in the first column is better at finding slips than changes of mind.
+# Surprisal: a model that knows the game finds a stray word unlikely, while a flip is a coin toss.
+# And κ, a little, since a stray word is a flicker: out and straight back.
 
 # %% [markdown]
 # ## Recap
 #
-# - In the glass box, a spoken change of mind is a jump that lasts. κ does not spike there. It dips,
-#   as it does in the untrained twin.
-# - A longer step hints at a spoken change, and a probe finds it almost every time.
-# - Compare like with like, and ask an untrained twin. The words alone can move a detector.
+# - The toy's change of mind is a jump that lasts. κ dips, the step grows, and a probe finds it.
+# - Compare like with like, and ask an untrained copy. The words alone can move a detector.
 #
-# Now we leave the glass box, and {doc}`write a change of mind <criterion_shift>` for a real model.
+# Now we leave the toy for {doc}`a reasoning model's own changes of mind <experiment>`, and then for
+# {doc}`the original's own question <criterion_shift>`.

@@ -10,15 +10,13 @@
 # # S-space: axes from the model's own weights
 #
 # {term}`The original <the original>` does not measure κ in the hidden states as they come. First it
-# rotates them to new axes, taken from the model's weights, and stretches the axes along which the
-# model writes most strongly. The hope is that those matter most. The result is called
-# {term}`S-space`.
+# turns them to new axes, taken from the model's weights, and stretches those along which the model
+# writes most strongly. The hope is that they matter most. The result is called {term}`S-space`.
 #
-# That is like choosing a map projection, and a projection can change a shape. Below is a perfect
-# circle, which bends by the same amount all the way round. See what a stretch does to its κ.
+# Like a map projection, that can change a shape. See what a stretch does to a perfect circle.
 #
-# **Prerequisites:** {doc}`guided_cot`, κ from {doc}`the last chapter <frenet_serret>`, and matrix
-# products. **Reading time:** 20 minutes.
+# **Prerequisites:** {doc}`guided_cot`, {doc}`frenet_serret` and matrices. **Reading time:** 15
+# minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
@@ -35,13 +33,12 @@ layer: Optional[int] = None  # layer to read; None is 80% of the depth
 seed: int = 0  # fixes the sample and the random numbers
 
 # %% tags=["hide-input"]
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
 
 import cotcurve as cc
-from cotcurve.book import check, glue, say, setup, shared_eval, show, table
+from cotcurve.book import check, glue, say, setup, shared_eval, table
 from cotcurve.widgets import Frames, Plot, Select, Slider, Tokens
 
 if n_think < 4:
@@ -52,34 +49,30 @@ layer = lm.default_layer if layer is None else layer
 
 # %% tags=["hide-input"]
 GREEN = "#009E73"
-PINK = "#CC79A7"
 
 
 def draw_circle(stretch):
     degrees = np.arange(-90, 271, 4)
     view = np.column_stack([stretch * np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
-    shape = Plot("The circle, as we see it", "axis 1", "axis 2", equal=True, fixed=True)
+    shape = Plot("The circle, as we see it", "x", "y", equal=True, fixed=True)
     bends = Plot("Its curvature", "degrees round the circle", "κ", fixed=True)
     return [shape.line(*view.T, color=GREEN), bends.line(degrees, cc.curvature(view), color=GREEN)]
 
 
-slider = Slider("Stretch of axis 1", np.arange(1, 3.1, 0.25), start=2, play=True)
+slider = Slider("Sideways stretch", np.arange(1, 3.1, 0.25), start=2, play=True)
 Frames(draw_circle, [slider], question="κ has two spikes. What happened on the circle there?")
 
 # %% [markdown]
-# Nothing happened there. **The projection made the spikes.** So before we read κ in S-space, we
-# had better know just what it does to a path. We build it in three steps.
+# Nothing happened there. **The projection made the spikes.** So let us see what S-space is made of.
 #
 # ## 1. Gather the writers
 #
-# The {term}`residual stream` is a notepad to which every {term}`block` adds. A block has two parts:
-# {term}`attention`, and a small network called the *MLP*. Each ends by multiplying its result by a
-# matrix, and that product goes on the notepad. These matrices are the
-# {term}`residual writers <residual writer>`. SmolLM2 calls them `o_proj` and `down_proj`.
+# The {term}`residual stream` is a notepad to which every {term}`block` adds twice: once from
+# {term}`attention`, and once from a small network, the *MLP*. Each ends in a matrix, called a
+# {term}`residual writer`. SmolLM2 names them `o_proj` and `down_proj`.
 #
 # A matrix times a vector is a mixture of the matrix's columns, so the columns are all the pen
-# strokes that a writer knows. Lay every writer's columns side by side, in one wide matrix $W$. We
-# take all the blocks, so that one space serves every layer.
+# strokes that a writer knows. Lay those of every writer side by side, in one wide matrix $W$.
 
 # %%
 writers = []
@@ -96,56 +89,30 @@ print(f"{len(writers)} writers give {W.shape[1]:,} columns of {W.shape[0]} numbe
 # %% [markdown]
 # ## 2. Find their loud directions
 #
-# Do all those strokes favour some directions? Try the question on a toy, with five columns of two
-# numbers. Feed it many inputs of length 1, and its outputs fill an ellipse: it is loud along the
-# diagonal, and quiet across it.
-
-# %% tags=["hide-input"]
-toy = np.array([[1.2, -0.9, 1.0, -0.8, 0.1], [0.9, -0.2, 0.3, -0.9, 0.5]])
-inputs = np.random.default_rng(seed).normal(size=(5, 2500))
-outputs = toy @ (inputs / np.linalg.norm(inputs, axis=0))
-axes, reaches, _ = np.linalg.svd(toy)
-
-fig, ax = plt.subplots(figsize=(4.8, 3.6))
-ax.plot(*outputs, ".", color="#DDDDDD", ms=3, zorder=0)
-for name, ends, color in [("columns", toy, GREEN), ("modes", -axes * reaches, "#222222")]:
-    ax.quiver(*0 * ends, *ends, color=color, label=name, angles="xy", scale_units="xy", scale=1)
-ax.set(xlabel="dimension 1", ylabel="dimension 2", aspect="equal")
-ax.legend(loc="lower right", handlelength=1)
-show(fig, "Five arrows lie mostly along a diagonal. Their mixtures fill a long, tilted ellipse.")
-
-# %% [markdown]
-# The singular value decomposition ({term}`SVD`), $W = U S V^\top$, finds that ellipse. The columns
-# of $U$ are its axes, which we call the **modes**. The **singular values** in $S$ say how far it
-# reaches along each, largest first.
+# A matrix turns a circle of inputs into an ellipse, like the one above: loud along some directions,
+# and quiet along others. The singular value decomposition ({term}`SVD`), $W = U S V^\top$, finds
+# that ellipse. The columns of $U$ are its axes, which we call **modes**. The **singular values** in
+# $S$ say how far it reaches along each, largest first.
 #
-# We have no use for $V$, which is huge. Since $V^\top V = I$, we can decompose
-# $W W^\top = U S^2 U^\top$ instead: a small square matrix with the same modes.
+# $V$ is huge and of no use to us, so we decompose the small square $W W^\top = U S^2 U^\top$.
 
 # %%
 square = (W @ W.T).double().numpy()
+del W  # it is large
 U, squares, _ = np.linalg.svd(square)
 S = np.sqrt(squares)
 
-# %% tags=["hide-input"]
-del W
-fig, ax = plt.subplots(figsize=(5.2, 2.8))
-ax.plot(np.arange(1, len(S) + 1), S, ".-", color=GREEN, lw=1)
-ax.set(xlabel="mode", ylabel="singular value", ylim=(0, None))
-show(fig, "The model's singular values, from the loudest mode to the quietest.")
 glue("top_ratio", S[0] / np.median(S))
 glue("middle_ratio", np.percentile(S, 95) / np.percentile(S, 5))
 
 # %% [markdown]
-# This is the model's *spectrum*. The first mode is {glue:text}`top_ratio:.1f` times as loud as the
-# median one, and the middle 90% lie within a factor of {glue:text}`middle_ratio:.1f` of each other.
-# It all comes from the weights, so it says where the model *can* write most loudly, and not what it
-# does write. Nothing in the recipe has heard of honesty.
+# The loudest mode is {glue:text}`top_ratio:.1f` times as loud as the median one, and the middle 90%
+# lie within a factor of {glue:text}`middle_ratio:.1f` of each other. That says where the model
+# *can* write, and not what it does write. The recipe has never heard of honesty.
 #
 # ## 3. Project
 #
-# To put a state into S-space, read off how far it lies along each mode, and weight that reading by
-# the mode's singular value. There are two dials.
+# Read off how far a state lies along each mode, and weight that by $S$. There are two dials.
 #
 # - The **rank**, `top_k`, is how many modes we keep. Fewer is like looking at a shadow.
 # - The **power** is how much we favour the loud ones. The original's first choice was 1. Power 0
@@ -168,9 +135,8 @@ paths = [trace.states[layer] for trace in traces]
 ours = cc.curvature(project(paths[0]))
 
 # %% [markdown]
-# `cc.SSpace` takes the same three steps, and finds the writers whatever a model calls them. Its
-# `basis` is our `U`. A mode may point either way along its axis, so we compare the two projections
-# by their κ.
+# `cc.SSpace` takes the same three steps, whatever a model calls its writers. A mode may point
+# either way along its axis, so we compare the two projections by their κ.
 
 # %%
 try:
@@ -196,27 +162,21 @@ def draw(rank, power, trace):
     plot = Plot("Curvature", "token", "κ over its median", log_y=True, wide=True)
     plot.line(places, kappa / np.nanmedian(kappa), "in S-space", color=GREEN)
     plot.line(places, raw / np.nanmedian(raw), "in the raw states", color="muted", dashed=True)
-    peak = np.nan_to_num(kappa).argmax()
     title = "The thought, shaded by κ in S-space, with its peak outlined"
-    return [plot, Tokens(title, trace.tokens, kappa, mark=peak, wide=True)]
+    return [plot, Tokens(title, trace.tokens, kappa, mark=np.nan_to_num(kappa).argmax(), wide=True)]
 
 
 ranks = [rank for rank in (2, 4, 8, 16, 64, 256) if rank < len(S)] + [len(S)]
-examples = list({trace.dilemma.id: trace for trace in traces}.items())[:4]
-controls = [
-    Slider("Rank", ranks, start=min(16, len(S))),
-    Slider("Power", [-1, -0.5, 0, 0.5, 1, 2], start=1),
-    Select("Thought", dict(examples)),
-]
-question = "To how many tokens can you move the peak? Does any setting leave κ as it was?"
-Frames(draw, controls, question=question)
+controls = [Slider("Rank", ranks, start=min(16, len(S)))]
+controls += [Slider("Power", [-1, -0.5, 0, 0.5, 1, 2], start=1)]
+controls += [Select("Thought", dict(zip("ABCD", traces[:: len(cc.PERSONAS)], strict=False)))]
+Frames(draw, controls, question="To how many tokens can you move the peak? What leaves κ alone?")
 
 # %% [markdown]
 # ## How much do the dials matter?
 #
 # Power 0 with every mode only rotates the path, so it keeps every length and angle, and κ with
-# them. Any other setting can move a peak. Over all our thoughts, how often does it stay on its
-# token?
+# them. Any other setting can move a peak. In what share of our thoughts does it stay on its token?
 
 
 # %%
@@ -239,19 +199,18 @@ table(pd.Series(kept, name="share of peaks that stay").to_frame())
 glue("peak_kept", kept["power 1"])
 
 # %% [markdown]
-# Brackets are 95% intervals, and `groups=` makes them count each of n dilemmas once. The last row
-# is a warning about any flat drawing of a path: its corners need not be the real ones.
+# Brackets are 95% intervals, and n counts dilemmas. The last row is a warning about any flat
+# drawing of a path: its corners need not be the real ones.
 #
 # Every setting is another chance to find a spike where you hoped for one, so **fix the dials before
-# you look**. And to change κ is not to improve it. Whether S-space helps to spot a change of mind
-# is a question for {doc}`the test <experiment>`.
+# you look**. And to change κ is not to improve it: that is for {doc}`the test <experiment>`.
 #
 # ## Exercises
 #
 # :::{admonition} Exercise 1: can write, or does write?
 # :class: exercise
 # Write `loud_share(path, modes)`. Of the total squared length of a path's steps, what share lies
-# along the columns of `modes`? Try it on `paths`, with the loudest tenth of `space.basis`.
+# along the columns of `modes`? Try it with the loudest tenth of `space.basis`, the library's $U$.
 # :::
 
 
@@ -297,7 +256,7 @@ check(lambda path, modes: np.sum((path @ modes) ** 2) / np.sum(path**2), loud_sh
 # 1 is movement that you throw away by keeping only those.
 
 # %% [markdown]
-# :::{admonition} Exercise 2: a flat spectrum
+# :::{admonition} Exercise 2: equally loud modes
 # :class: exercise
 # Suppose that every singular value were 10. What would power 1 do to κ, and to its peak?
 # :::
@@ -309,8 +268,7 @@ check(lambda path, modes: np.sum((path @ modes) ** 2) / np.sum(path**2), loud_sh
 # %% [markdown]
 # :::{admonition} Exercise 3: a placebo space
 # :class: exercise
-# Keep the model's spectrum, but give it random axes. Will power 1 change κ more than it does with
-# the real modes, or less?
+# Keep the singular values, but give them random axes. Will power 1 move more peaks, or fewer?
 # :::
 
 # %% tags=["solution"]
@@ -320,19 +278,14 @@ print("real:   ", kept["power 1"])
 print("placebo:", peaks_kept(placebo, power=1))
 
 # %% [markdown] tags=["solution"]
-# The fewer peaks stay, the more that space changes κ. Random axes give each step a similar mix of
-# loud and quiet modes, so they tend to act like a flat spectrum. A claim that S-space *helps* has
-# to beat this placebo as well as the raw states.
+# Random axes give each step a similar mix of loud and quiet modes, so they tend to move few peaks.
+# A claim that S-space *helps* has to beat this placebo as well as the raw states.
 
 # %% [markdown]
 # ## Recap
 #
-# - The **residual writers** are the last matrices of attention and of the MLP. Side by side they
-#   form $W = U S V^\top$.
-# - **S-space** measures a state along the modes $U$, weighted by a power of the spectrum $S$.
-# - Power 0 with every mode only rotates a path, and keeps κ. Other powers stretch it, and fewer
-#   modes take its shadow. Both can move a peak: at power 1, the share of peaks that stayed put was
-#   {glue:text}`peak_kept`.
+# - The **residual writers**, side by side, form $W = U S V^\top$.
+# - **S-space** measures a state along the modes $U$, weighted by a power of $S$.
+# - Power 0 with every mode keeps κ. Any other setting can move a peak.
 #
-# We have all our instruments. In {doc}`the next chapter <straightening>` we check them on an effect
-# that is already known.
+# We have all our instruments. {doc}`The next chapter <straightening>` tries one on a known effect.

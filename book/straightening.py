@@ -38,21 +38,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from numpy.linalg import norm
 from transformers import AutoModelForCausalLM
 from transformers.initialization import no_init_weights
 
 import cotcurve as cc
 from cotcurve.book import check, glue, results_dir, say, setup, show, table
-from cotcurve.widgets import Frames, Plot, Select, Slider, Tokens
+from cotcurve.widgets import Frames, Plot, Select, Slider
 
 setup()
 
 # %% [markdown]
 # ## Measure every layer
 #
-# At each point of a sentence's path we take the {term}`turning angle`: 0° is straight on, and 180°
-# is straight back. We do that in every layer.
+# We take the {term}`turning angle` at each token of a sentence, in every layer.
 
 # %%
 if dataset == "builtin":
@@ -82,12 +80,11 @@ trained = measure(gpt2, sentences)
 
 # %% [markdown]
 # A fall might come from the wiring alone, since every block mixes earlier tokens into later ones.
-# So we need a control: a *twin* with the same wiring and random weights, which has never read a
-# word.
+# So we need a control: an *untrained* copy, with the same wiring and random weights.
 
 
 # %%
-def twin_of(lm, device, dtype=None):
+def untrained_copy(lm, device, dtype=None):
     torch.manual_seed(seed)
     with no_init_weights():  # or every weight would be drawn twice
         blank = AutoModelForCausalLM.from_config(lm.model.config, dtype=dtype or "float32")
@@ -95,28 +92,23 @@ def twin_of(lm, device, dtype=None):
     return cc.LanguageModel(blank.to(device), lm.tokenizer)
 
 
-gpt2_twin = twin_of(gpt2, gpt2.model.device)
-untrained = measure(gpt2_twin, sentences)
+blank_gpt2 = untrained_copy(gpt2, gpt2.model.device)
+untrained = measure(blank_gpt2, sentences)
 
 # %% tags=["hide-input"]
 GREEN = "#009E73"
 
 
 def draw(i, layer):
-    tokens = [gpt2.tokenizer.decode([t]) for t in gpt2.tokenizer.encode(sentences[i])]
-    places = np.arange(1, len(tokens) + 1)
+    places = np.arange(1, trained[i].shape[1] + 1)
     plot = Plot("Along the sentence", "token", "turning angle (°)", fixed=True, wide=True)
     plot.line(places, trained[i][layer], "trained", color=GREEN, dots=True)
-    plot.line(places, untrained[i][layer], "untrained", color="muted", dashed=True)
-    return [plot, Tokens("The angle in the trained model", tokens, trained[i][layer], wide=True)]
+    return plot.line(places, untrained[i][layer], "untrained", color="muted", dashed=True)
 
 
-choice = Select("Sentence", {text: i for i, text in enumerate(sentences[:12])})
-Frames(
-    draw,
-    [choice, Slider("Layer", range(gpt2.n_layers + 1), start=1, play=True)],
-    question="Play through the layers. Does the whole sentence straighten? Is any token special?",
-)
+controls = [Select("Sentence", {text: i for i, text in enumerate(sentences[:12])})]
+controls += [Slider("Layer", range(gpt2.n_layers + 1), start=1, play=True)]
+Frames(draw, controls, question="Play through the layers. Is any token unlike the rest?")
 
 # %% [markdown]
 # ## Beware the first token
@@ -124,13 +116,13 @@ Frames(
 # The angle at token 2 behaves like no other. The lengths of the states show why.
 
 # %%
-(lengths,) = measure(gpt2, sentences[:1], ruler=lambda path: norm(path, axis=1))
+(lengths,) = measure(gpt2, sentences[:1], ruler=lambda path: np.linalg.norm(path, axis=1))
 print("lengths halfway up:", lengths[gpt2.n_layers // 2].round())
 
 # %% [markdown]
-# The path begins with a giant leap in from far away, and the angle where it lands says little about
-# the sentence. Training makes that leap, so the twin cannot control for it. We leave that angle
-# out, average the rest, and compare each sentence with itself at layer 1.
+# The path begins with a giant leap in from far away. Training makes that leap, so the untrained
+# copy cannot control for it. We leave out the angle where it lands, average the rest, and compare
+# each sentence with itself at layer 1.
 
 
 # %%
@@ -164,13 +156,12 @@ glue("n_sentences", len(sentences))
 
 # %% [markdown]
 # Bands are 95% intervals over {glue:text}`n_sentences:d` sentences. A few degrees may sound like
-# little. But {doc}`a cloud turns by 120° and a random walk by 90° <frenet_serret>`, so the whole
-# way from remembering nothing to remembering everything is only 30°.
+# little, but {doc}`a cloud and a random walk <frenet_serret>` are only 30° apart.
 #
 # ## How deep is the dip?
 #
-# It is tempting to read off the lowest point, but the lowest of many noisy numbers is partly just
-# lucky. So half of the sentences choose the layer, and the other half measure the change there.
+# The lowest of many noisy numbers is partly just lucky. So half of the sentences choose the layer,
+# and the other half measure the change there, in degrees.
 
 
 # %%
@@ -180,69 +171,62 @@ def dip(trained, untrained):
     layer = 1 + choosing[1:].argmin()  # layer 0 comes before our starting point
 
     ours = change(trained[half:])[:, layer]
-    twins = change(untrained[half:])[:, layer]
-    changes = {"trained": ours, "twin": twins, "gap": ours - twins}
+    control = change(untrained[half:])[:, layer]
+    changes = {"trained": ours, "untrained": control, "gap": ours - control}
     return {"layer": layer} | {name: cc.estimate(values) for name, values in changes.items()}
 
 
-dips = {"GPT-2": dip(trained, untrained)}
+def outcome(name, found):
+    if found["trained"].verdict == "too few to tell":
+        return f"There are too few sentences to tell whether {name} straightens."
+    if found["trained"].verdict != "negative":  # the whole interval must lie below zero
+        return f"We do not find straightening in {name}."
+    if found["gap"].verdict != "negative":
+        return f"Paths straighten in {name}, but we cannot credit that to training."
+    return f"Paths straighten in {name}, and further than in its untrained copy."
+
 
 # %% [markdown]
-# The paper makes no promise about the book's own model, which has a different design and has been
-# tuned to chat. We put it through the same steps.
+# We also try a chat model of another design, about which the paper makes no promise.
 
 # %%
 lm = cc.load_model(model, device=device, dtype=dtype)
 own = measure(lm, sentences)
 
 place = lm.model.device
-lm.model.to_empty(device="meta")  # frees its memory for the twin
-own_twin = measure(twin_of(lm, place, dtype), sentences)
-dips["our model"] = dip(own, own_twin)
+lm.model.to_empty(device="meta")  # frees its memory for the copy
+own_untrained = measure(untrained_copy(lm, place, dtype), sentences)
+dips = {"GPT-2": dip(trained, untrained), "our model": dip(own, own_untrained)}
 
 # %% tags=["hide-input"]
-plot_changes(own, own_twin, model.rstrip("/").rpartition("/")[2])
+plot_changes(own, own_untrained, model.rstrip("/").rpartition("/")[2])
 table(pd.DataFrame(dips))
-
 for (name, found), key in zip(dips.items(), ["gpt2", "own"], strict=True):
-    if found["trained"].verdict == "too few to tell":
-        outcome = f"There are too few sentences to tell whether {name} straightens."
-    elif found["trained"].verdict != "negative":
-        outcome = f"We do not find straightening in {name}."
-    elif found["gap"].verdict != "negative":
-        outcome = f"Paths straighten in {name}, but we cannot credit that to training."
-    elif found["twin"].value < found["trained"].value / 2:
-        outcome = f"Paths straighten in {name}, but its twin falls more than half as far."
-    else:
-        outcome = f"Paths straighten in {name}, and it takes training: the published pattern."
-    say(outcome)
-    glue(f"{key}_outcome", outcome)
+    say(outcome(name, found))
+    glue(f"{key}_outcome", outcome(name, found))
     glue(f"{key}_dip", found["trained"])
-    glue(f"{key}_twin_dip", found["twin"])
+    glue(f"{key}_twin_dip", found["untrained"])
 
 # %% [markdown]
-# Where a dashed line falls too, that design straightens paths even with random weights, and a fall
-# alone is no sign of learning.
+# Here n counts the sentences that measure. Where a dashed line falls too, the design straightens
+# paths by itself, and a fall alone is no sign of learning.
 #
 # ## Limits
 #
 # - This is the paper's first experiment in miniature, so compare shapes and not depths. It had
-#   larger models and sentences that people wrote. Our defaults are model-written, with 6 to 19
-#   words each. If you set `dataset`, we take the first 19 words of each situation.
-# - Each line is drawn from its own layer 1. A twin that starts at a lower angle can fall less and
-#   still be the straighter of the two.
-# - Our intervals cover the choice of sentences only. Each twin is a single draw of random weights;
-#   change `seed` for another.
-# - Finding the effect shows that our code can see a few degrees *on average*. It does not show that
-#   a bend at one token means anything, or that κ would do as well as the angle (Exercise 3).
+#   larger models and sentences that people wrote. Ours are model-written, with 6 to 19 words. If
+#   you set `dataset`, we take the first 19 words of each situation.
+# - Each line starts from its own layer 1, so the one that falls less may still be the straighter.
+# - The intervals cover the choice of sentences, not the random weights. `seed` draws others.
+# - Our code can see a few degrees *on average*. That does not show that a bend at one token means
+#   anything, or that κ would do as well as the angle.
 #
 # ## Exercises
 #
 # :::{admonition} Exercise 1: degrees as memory
 # :class: exercise
-# Take a path in which each point keeps a share $m$ of the point before it, and adds noise. Its
-# turning angle has $\cos\theta = -(1 - m)/2$. Write `memory_of(angle)`, the $m$ that matches an
-# angle in degrees.
+# Let each point keep a share $m$ of the last, and add noise: 0 makes a cloud, and 1 a walk. Then
+# $\cos\theta = (m - 1)/2$. Write `memory_of(angle)`, the $m$ for a turning angle in degrees.
 # :::
 
 
@@ -254,11 +238,6 @@ def memory_of(angle):
 # %% tags=["solution"]
 def memory_of(angle):
     return 1 + 2 * np.cos(np.radians(angle))
-
-
-angles = means(trained).mean(axis=0)
-for k in (1, dips["GPT-2"]["layer"]):
-    print(f"GPT-2, layer {k}: {angles[k]:.1f}°, like a memory of {memory_of(angles[k]):.2f}")
 
 
 # %% tags=["check"]
@@ -276,30 +255,26 @@ check(memory_of, memory_hints)
 check(lambda angle: 1 + 2 * np.cos(angle), memory_hints)
 
 # %% [markdown] tags=["solution"]
-# The paper suggests a reason for straightening: on a straight path, you can predict the next point
-# by carrying on. But such a path never carries on the way it was going. Any angle between 90° and
-# 120° can come from states that merely resemble their neighbours.
+# The paper suggests that on a straighter path, you can predict the next point by carrying on. But
+# any angle from 120° down to 90° can come from states that merely resemble their neighbours. To get
+# below that, a path must remember where it was *heading*.
 
 # %% [markdown]
 # :::{admonition} Exercise 2: word salad
 # :class: exercise
-# Suppose that we shuffle the words of each sentence. If straightening has to do with predicting
-# language, what should happen to GPT-2's dip? What does this control add to the untrained twin?
+# If straightening serves to predict language, what will shuffling the words do to GPT-2's dip?
 # :::
 
 # %% tags=["solution"]
 half = len(sentences) // 2
 salad = [" ".join(rng.permutation(text.split())) for text in sentences[half:]]
 lowest = dips["GPT-2"]["layer"]  # chosen by the other half of the sentences
-real = change(trained[half:])[:, lowest]
-mixed = change(measure(gpt2, salad))[:, lowest]
-for name, values in {"real": real, "shuffled": mixed, "gap": real - mixed}.items():
-    print(f"{name}: {cc.estimate(values)}")
+rise = change(measure(gpt2, salad)) - change(trained[half:])
+print("shuffled minus real:", cc.estimate(rise[:, lowest]))
 
 # %% [markdown] tags=["solution"]
-# The dip should shrink, which would put the gap's interval below zero. The twin keeps the text and
-# spoils the model; this control keeps the model and spoils the text. Whatever dip is left for the
-# salad does not need the words to be in order.
+# The dip should shrink, which would put this interval above zero. The untrained copy keeps the text
+# and spoils the model. This control keeps the model and spoils the text.
 
 # %% [markdown]
 # :::{admonition} Exercise 3: the wrong ruler
@@ -309,25 +284,18 @@ for name, values in {"real": real, "shuffled": mixed, "gap": real - mixed}.items
 # :::
 
 # %% tags=["solution"]
-for name, readings in {
-    "angle": untrained,
-    "κ": measure(gpt2_twin, sentences, cc.curvature),
-}.items():
-    by_layer = means(readings)
-    print(f"{name}, last layer over layer 1: {cc.estimate(by_layer[:, -1] / by_layer[:, 1])}")
+kappas = measure(blank_gpt2, sentences, cc.curvature)
+for name, by_layer in {"angle": means(untrained), "κ": means(kappas)}.items():
+    print(f"{name}, last layer over layer 1: {np.mean(by_layer[:, -1] / by_layer[:, 1]):.2f}")
 
 # %% [markdown] tags=["solution"]
-# A circle twice as large has half the curvature, so κ falls in a model that has learned nothing.
-# The angle ignores size, which makes it the ruler to use *across* layers.
+# A circle twice as large has half the curvature, so κ falls in a model that has learnt nothing.
 
 # %% [markdown]
 # ## Recap
 #
-# - Test an instrument on a known effect before trusting it on an unknown one.
-# - {glue:text}`gpt2_outcome`
-# - {glue:text}`own_outcome`
+# - Test an instrument on a known effect first. {glue:text}`gpt2_outcome`
 # - The first token can lie far from all the others, so check any result without it.
 # - To compare layers, use the angle. κ also changes with the size of the path.
 #
-# Now for the beach. We begin in {doc}`a model so small <glass_box>` that we know the truth at every
-# token.
+# Now for the beach. We begin with {doc}`a toy <glass_box>`, whose every change of mind we know.
