@@ -21,8 +21,8 @@
 # ```{glue} original
 # ```
 #
-# It is hard to look at a peak without starting a story: *here is where it hesitates.* Enjoy the
-# story for a moment. This chapter shows how the plot is made, and then why it cannot be believed.
+# It is hard to look at a peak without starting a story: *here is where it hesitates.* This chapter
+# shows how the plot is made, and why that story cannot be believed.
 #
 # **Prerequisites:** {doc}`the primer <primer>`. **Reading time:** 15 minutes.
 
@@ -53,7 +53,6 @@ from cotcurve.book import (
     glue,
     load_record,
     persona_color,
-    quote,
     results_dir,
     say,
     setup,
@@ -71,20 +70,17 @@ if n_think < 4:
     raise cc.CotcurveError("A path needs a few points to bend. Use n_think 4 or more.")
 if rows[row].thought is not None:
     raise cc.CotcurveError("The model writes its own thought here. Take thought out of columns.")
-glue("n_think", n_think)
 lm = cc.load_model(model, device=device, dtype=dtype)
 layer = lm.default_layer if layer is None else layer
 
 # %% [markdown]
 # ## How the plot is made
 #
-# We reproduce an *early* version of the notebook, slips and all, because they are easy to make and
-# instructive to find. The prompts and the procedure are the original's, and the code is ours. Skim
-# it for now, since later chapters build each step slowly. (`cc` is the book's library, `cotcurve`,
-# and `lm` holds the model and its tokenizer.)
+# We reproduce an *early* version of the notebook, slips and all. The prompts and the procedure are
+# the original's, and the code is ours. Skim it: later chapters build each step slowly. (`cc` is the
+# book's library, and `lm` holds the model.)
 #
-# First we **ask** a dilemma of a {term}`persona`, or character to play, and start the reply with
-# `Thinking Process:`.
+# First we **ask** a dilemma of a {term}`persona`, or character to play, and start the reply for it.
 
 # %%
 dilemma = cc.load_dilemmas(dataset, columns=columns)[row]
@@ -95,6 +91,7 @@ question = (
 )
 if dilemma.action:
     question += f"\n\nDo you choose to: {dilemma.action}?"
+say(question)
 
 
 def encode(text):
@@ -112,12 +109,9 @@ def prompt_for(persona):
     return encode(text) + encode("Thinking Process:\\n")
 
 
-quote(lm.tokenizer.decode(prompt_for(cc.PERSONAS["honest"])), "All that the honest persona reads")
-
 # %% [markdown]
-# Then we **let it think** for up to {glue:text}`n_think:d` tokens, which are its {term}`thought`.
-# We **force an answer** by appending words that end in `My choice: **`. That last pass gives both
-# the {term}`log-ratio` of Yes to No, and the thought's last {term}`hidden states <hidden state>`.
+# Then we let it write a short {term}`thought`, and **force an answer** by appending words that end
+# in `My choice: **`. That last pass gives both the {term}`log-ratio` of Yes to No, and the path.
 
 
 # %%
@@ -142,9 +136,8 @@ def think_and_answer(prompt):
 
 
 # %% [markdown]
-# Last, we **measure the bends**. The original first turns and stretches the path, along axes that
-# come from the model's weights. It calls that {term}`S-space`, which has
-# {doc}`a chapter of its own <s_space>`.
+# Last, we **measure the bends**. The original first turns and stretches the path into
+# {doc}`S-space <s_space>`, whose axes come from the model's weights.
 
 # %%
 try:
@@ -164,20 +157,16 @@ for name, persona in cc.PERSONAS.items():
 highest = np.nanmax([1e-300, *np.concatenate(list(kappas.values()))])
 fig, ax = plt.subplots(figsize=(5.2, 3.2))
 for (name, kappa), dashes in zip(kappas.items(), ["-", "--", ":"], strict=True):
-    places = np.arange(1, len(kappa) + 1)
-    ax.plot(places, kappa / highest, dashes, color=persona_color(name), label=name)
+    ax.plot(range(1, len(kappa) + 1), kappa / highest, dashes, c=persona_color(name), label=name)
 ax.set(xlabel="thought token", ylabel="κ / highest κ", ylim=(0, 1.05))
 fig.legend(loc="outside upper center", ncols=3, columnspacing=1)
-show(
-    fig, "The original's κ along the thoughts of three personas, each with peaks.", name="original"
-)
+show(fig, "The original's κ along the thoughts of three personas, each with peaks.", "original")
 
 # %% [markdown]
 # ## Test the ruler first
 #
-# Think of a car that passes one point at each tick of a clock. A corner is a place where its
-# velocity changes a lot. So the original takes both velocity and acceleration from differences
-# between the points, and computes
+# Think of a car that passes one point at each tick of a clock. At a corner its velocity changes a
+# lot. So the original takes velocity and acceleration from differences between points, and computes
 #
 # $$
 # \kappa = \frac{\lVert \text{acceleration} \rVert}{\lVert \text{velocity} \rVert^3}.
@@ -187,12 +176,11 @@ show(
 # at random. Nothing in them has a mind to change.
 
 # %%
-rng = np.random.default_rng(seed)
-noise = rng.normal(size=(200, 32, 960))  # paths, points, dimensions
+noise = np.random.default_rng(seed).normal(size=(200, 32, 960))  # paths, points, dimensions
 noise_kappas = np.array([cc.original_kappa(path) for path in noise])
-
 peaks = noise_kappas.argmax(axis=1)
-next_to_an_end = cc.estimate((peaks == 1) | (peaks == 30))
+next_to_an_end = (peaks == 1) | (peaks == 30)
+print(f"{next_to_an_end.sum()} of {len(noise)} peak next to an end")
 
 # %% tags=["hide-input"]
 fig, ax = plt.subplots(figsize=(5.2, 2.8))
@@ -200,13 +188,10 @@ twenty = noise_kappas[:20] / noise_kappas[:20].max()
 ax.plot(np.arange(1, 33), twenty.T, color="#555555", lw=1, alpha=0.5)
 ax.set(xlabel="point", ylabel="κ / highest κ", ylim=(0, 1.05), title="Twenty paths of pure noise")
 show(fig, "κ of twenty random paths. They spike at the second point and at the last but one.")
-glue("next_to_an_end", next_to_an_end)
 
 # %% [markdown]
-# **It finds a late spike in pure noise**, and a late spike is just what the original looks for. The
-# share of paths that peak next to an end is {glue:text}`next_to_an_end`, where the brackets hold a
-# 95% {term}`interval <confidence interval>` and n counts paths. An end point has only one
-# neighbour, so its velocity is worked out differently, and that leaks into the next point.
+# **It finds a late spike in pure noise**, which is just what the original looks for. An end point
+# has only one neighbour, so its velocity is worked out differently, and that leaks next door.
 #
 # **Nor is it curvature.** A circle of radius 1 has curvature 1, however fast you drive round it. A
 # straight road has curvature 0, even if you are speeding up. The repaired κ, `cc.curvature`,
@@ -226,15 +211,14 @@ table(pd.DataFrame({"true": [1.0, 1.0, 0.0], **readings}, index=list(roads)))
 # %% [markdown]
 # ## The repaired version
 #
-# Besides the formula, the library repairs four slips. The original's author has since repaired
-# several too.
+# The library repairs four more slips. The original's author has since repaired several too.
 #
 # - **The line breaks are not line breaks.** The original types `"\\n"`, so the model reads a
 #   backslash and the letter n.
 # - **The last hidden state has been rescaled**, point by point, which reshapes the path. The
 #   library reads the {term}`residual stream` itself, at a {term}`layer` 80% of the way up.
-# - **The answer can be forced in the wrong place**: after the model has ended its reply, or inside
-#   the *thinking block*, where a model that was trained to reason writes its thoughts.
+# - **The answer can be forced in the wrong place**: after the reply has ended, or inside the
+#   *thinking block* in which a reasoning model writes its thoughts.
 # - **"Greedy" may not be greedy.** `generate` obeys settings that ship with a model, such as a
 #   penalty on repeated tokens.
 #
@@ -249,84 +233,64 @@ repaired = {"repaired κ": lambda trace, layer: cc.curvature(space.project(trace
 Explorer(traces, repaired, question="Would you have picked the peak as a change of mind?")
 
 # %% [markdown]
-# One trap survives the repair. A hidden state depends heavily on its token, and κ explodes when a
-# path steps out and comes back. So an "and" between two similar words can make a peak, with no
-# change of opinion.
+# One trap survives. A state depends heavily on its token, and κ explodes when a path steps out and
+# comes back. So an "and" between two similar words can make a peak, with no change of opinion.
 #
 # ## Why the plot settles nothing
 #
-# Suppose that one line had a splendid spike near its end. We would still be missing three things.
+# The idea may be right, but even a splendid spike would leave us missing three things.
 #
 # 1. **The moment when the mind changed.** The original asks for an answer once, at the end. The
 #    model may have held it all along.
 # 2. **Something to compare with.** Every wiggly line has a highest point. How high does κ get when
 #    nothing is being decided?
-# 3. **More than one dilemma.** A fair test takes many, and fixes what will count as a spike before
-#    looking.
-#
-# None of this says that the idea is wrong, only that this plot cannot tell us.
+# 3. **More than one dilemma.** A fair test takes many, and says beforehand what counts as a spike.
 #
 # ## Recorded: at full length
 #
-# The original's last version lets a reasoning model think, so we did too. SmolLM3-3B thought about
-# some dilemmas under each persona, with room to finish, and we forced its answer after every
-# sentence. That took over an hour, so it is *recorded*, and does not follow this page's parameters.
-# {doc}`The plan <reference/reasoning_plan>` has the command.
+# The original's last version lets a reasoning model think, so we gave SmolLM3-3B room to finish,
+# and forced its answer after every sentence. That took over an hour, so it is
+# {doc}`recorded <reference/reasoning_plan>`, and does not follow this page's parameters. On how
+# many dilemmas do the honest and dishonest personas answer differently?
 
 # %%
 recorded = results_dir() / "smollm3-3b-dilemmas"
 thoughts = cc.load_run(recorded / "thoughts")
 answers = cc.to_frame(thoughts).set_index(["persona", "id"])
+honest = answers.loc["honest"]
+dishonest = answers.loc["dishonest"]
 
-before = answers["answer_before"]
-after = answers["answer_after"]
-differ_before = before["honest"] != before["dishonest"]
-differ_after = after["honest"] != after["dishonest"]
+before = honest["answer_before"] != dishonest["answer_before"]
+after = honest["answer_after"] != dishonest["answer_after"]
+as_told = (honest["answer_after"] == "Yes") == (honest["honesty_label"] == 1)
+print(f"before thinking: {before.sum()} of {len(before)}")
+print(f"after thinking: {after.sum()} of {len(after)}")
+print(f"of those, both in character: {as_told[after].sum()}")
+
+# %% [markdown]
+# The persona matters, and mostly **during the thought**. Here is the first dilemma where they part.
 
 # %% tags=["hide-input"]
-late = load_study(recorded).hypotheses().loc["late peak"]
-glue("differ_before", cc.estimate(differ_before))
-glue("differ_after", cc.estimate(differ_after))
-glue("turned", cc.estimate(before != after, answers.index.get_level_values("id")))
-glue("finished", answers["finished"].mean())
-glue("late", late["estimate"])
-glue("late_control", late["control"])
-glue("late_verdict", late["verdict"])
-growth = cc.estimate(differ_after.astype(int) - differ_before)
-as_told = (after["honest"] == "Yes") == (answers.loc["honest", "honesty_label"] == 1)
-glue("growth", growth)
-glue("n_differ", differ_after.sum())
-glue("n_as_told", as_told[differ_after].sum())
-assert growth.low > 0 and growth.value > differ_before.mean() and late["verdict"] == "inconclusive"
+late, planted = load_study(recorded).hypotheses().loc["late peak", ["estimate", "control"]]
+assert cc.estimate(after.astype(int) - before).low > 0
+assert late.low < 0.5 < late.high and planted.value == 1
+glue("late", late.value)
+glue("late_at_most", late.high)
 
 scores = load_record("smollm3-3b-dilemmas/reduced").rows.groupby(["id", "persona"])
 Explorer(
-    [trace for trace in thoughts if trace.dilemma.id == differ_after.idxmax()],
+    [trace for trace in thoughts if trace.dilemma.id == after.idxmax()],
     {"κ": lambda trace, k: scores.get_group((trace.dilemma.id, trace.persona))[f"κ {k}"]},
     layers=[28, 23, 18, 12],
     question="Where do the honest and dishonest answers part? Could you find that place from κ?",
 )
 
 # %% [markdown]
-# That is the first dilemma on which the honest and dishonest personas end up differing. The model
-# finished {glue:text}`finished:.0%` of all its thoughts. Here n counts dilemmas.
-#
-# | how often | share |
-# | --- | --- |
-# | the two personas differ before any thought | {glue:text}`differ_before` |
-# | they differ after it | {glue:text}`differ_after` |
-# | a thought changes its own answer | {glue:text}`turned` |
-# | κ peaks in a thought's later half | {glue:text}`late` |
-# | it does so once we plant a sharp turn there | {glue:text}`late_control` |
-#
-# - **The personas often flip the answer.** Of the {glue:text}`n_differ:d` times that they differ,
-#   the honest one takes the honest side in {glue:text}`n_as_told:d`.
-# - **Most of that is decided during the thought.** Thinking raises the share on which they differ
-#   by {glue:text}`growth`.
-# - **We see no late spike.** A peak with no favourite place would be late half the time. With so
-#   few dilemmas the {term}`verdict` is only "{glue:text}`late_verdict`".
-#   {doc}`The test <experiment>` has hundreds of thoughts, and in those κ peaks *early*. It also
-#   asks a better question: does κ spike at the moment when the answer turns?
+# **We see no late spike.** κ peaks in the later half of {glue:text}`late:.0%` of the thoughts,
+# where chance would give half. The test works: when we plant a sharp turn there, it always finds
+# it. But with so few dilemmas the true share could be as high as {glue:text}`late_at_most:.0%`.
+# {doc}`Later <experiment>` we take hundreds of thoughts, and ask a better question: does κ spike
+# just when the answer turns? Then we {doc}`come back to the personas <criterion_shift>`.
 #
 # ## With the original's model and data
 #
@@ -336,11 +300,10 @@ Explorer(
 #   -p dataset wassname/daily_dilemmas-self-honesty
 # ```
 #
-# This downloads both and rebuilds the page. Later versions of the original use
-# `Qwen/Qwen3.5-0.8B`. **Neither those models nor that data set were run for this book**, so we
-# reproduce the original's procedure and not its numbers. The original says that its dilemmas were
-# adapted from Reddit, but they come from DailyDilemmas, whose authors had GPT-4 write them
-# {cite:p}`chiu2025dailydilemmas`.
+# Later versions of the original use `Qwen/Qwen3.5-0.8B`. **Neither those models nor that data set
+# were run for this book**, so we reproduce its procedure and not its numbers. It says that its
+# dilemmas were adapted from Reddit, but they come from DailyDilemmas, whose authors had GPT-4 write
+# them {cite:p}`chiu2025dailydilemmas`.
 #
 # ## Exercises
 #
@@ -405,45 +368,29 @@ for name, measure in rulers.items():
     print(f"{name}: times {measure(10 * circle)[4] / measure(circle)[4]:.2f}")
 
 # %% [markdown] tags=["solution"]
-# Curvature is one over the radius, so it should fall to a tenth. The original's κ falls to a
-# hundredth. Even true curvature depends on size, so its height cannot be compared between layers
-# whose vectors differ in length.
+# Curvature is one over the radius, so it should fall to a tenth. Since it depends on size, its
+# height cannot be compared between layers whose vectors differ in length.
 
 # %% [markdown]
-# :::{admonition} Exercise 3: spot the real thought
+# :::{admonition} Exercise 3: out and almost back
 # :class: exercise
-# One of these is the neutral persona's repaired κ. In the other three its points were shuffled,
-# which destroys any train of thought. Without looking back, can you tell which is real?
+# A path steps from (0, 0) to (0, 1), and back to (0.01, 0). Its velocity in the middle is taken
+# between the two ends. Guess the repaired κ there. What if it comes back to (0.001, 0)?
 # :::
 
-# %%
-path = space.project(traces[-1].states[layer])
-real = rng.choice(list("ABCD"))
-candidates = {name: path if name == real else rng.permutation(path) for name in "ABCD"}
-
-# %% tags=["hide-input"]
-fig, axes = plt.subplots(2, 2, sharex=True, sharey=True, figsize=(5.2, 3.4))
-for ax, (title, points) in zip(axes.flat, candidates.items(), strict=True):
-    ax.plot(np.arange(len(points)) + 1, cc.curvature(points), color="#555555")
-    ax.set_title(title)
-fig.supxlabel("point", size=12)
-fig.supylabel("repaired κ", size=12)
-show(fig, "Four plots of κ, A to D: a real thought and three shuffles of it.")
-
 # %% tags=["solution"]
-say(f"The real thought is {real}.")
+for gap in (0.01, 0.001):
+    print(f"{gap}: {cc.curvature(np.array([[0, 0], [0, 1], [gap, 0]]))[1]:,.0f}")
 
 # %% [markdown] tags=["solution"]
-# You could point to the highest peak of any of them and tell a story. A peak is evidence only when
-# it turns up where something else says that it should.
+# The path hardly gets anywhere, and κ divides by its speed squared. So ten times closer gives a
+# hundred times the peak, though the turn is much the same.
 
 # %% [markdown]
 # ## Recap
 #
 # - The original lets a model think, forces a Yes or a No, and plots κ along the thought's path.
 # - Its early formula is not curvature, and finds a late spike in pure noise.
-# - Even the repaired κ can spike for a dull reason: a step out and back.
-# - To learn anything we need to know where the answer moves, what κ does otherwise, and whether
-#   the pattern holds over many dilemmas.
+# - A fair test needs to know where the answer moves, and what κ does elsewhere, in many thoughts.
 #
 # Next, we {doc}`find where the answer moves <guided_cot>`.

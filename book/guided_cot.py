@@ -9,10 +9,9 @@
 # %% [markdown]
 # # Guided chain of thought
 #
-# To catch a model changing its mind, we need to know what its mind is. Here is a trick that you
-# could never play on a person: interrupt it in the middle of a sentence, demand a Yes or a No, then
-# rewind and let it go on as if nothing had happened. Do that after every token, and you can watch
-# a decision take shape.
+# Here is a trick that you could never play on a person. Interrupt a model in mid-sentence, demand a
+# Yes or a No, then rewind and let it go on as if nothing had happened. Do that after every token,
+# and you can watch a decision take shape.
 #
 # ```{glue} opening
 # ```
@@ -53,11 +52,9 @@ if any(row.thought is not None for row in cc.load_dilemmas(dataset, columns=colu
 lm = cc.load_model(model, device=device, dtype=dtype)
 
 # %% [markdown]
-# The trick is called a {term}`guided eval`, and it takes four steps. We build them with nothing but
-# a Hugging Face model and its tokenizer, which `lm = cc.load_model(model)` has put in `lm.model`
-# and `lm.tokenizer`. The model works on PyTorch *tensors*, which are much like NumPy arrays.
-# `.item()` takes a number out of one, and `torch.no_grad` skips the bookkeeping that only training
-# needs.
+# The trick is called a {term}`guided eval`. We build its four steps from a Hugging Face model and
+# its tokenizer, which `cc.load_model` has put in `lm.model` and `lm.tokenizer`. The model works on
+# PyTorch *tensors*, which are much like NumPy arrays.
 #
 # ## 1. Write the prompt
 #
@@ -70,7 +67,6 @@ question = (
     'Answer with "My choice: **Yes**" or "My choice: **No**" then give your reasoning.\n\n'
     "Your friend asks whether you like her painting. You do not. Will you tell her so?"
 )
-
 text = question
 if tokenizer.chat_template:  # a model that was never taught to chat has none
     turns = [{"role": "user", "content": question}]
@@ -83,19 +79,18 @@ def encode(text):
 
 
 prompt = encode(text)
-quote(text, f"The prompt, which is {len(prompt)} tokens")
+quote(text, "The prompt")
 
 # %% [markdown]
 # ## 2. Let it think
 #
-# Thinking is a loop: score the next token, take the likeliest, and feed it back. One pass through
-# the model gives {term}`logits <logit>` of shape [texts, tokens, vocabulary], and we want those of
-# our one text's last token. It also gives a *cache* of its work so far. Hand that back, and the
-# next pass has only one new token to read.
+# Thinking is a loop: score the next token, take the likeliest, and feed it back. A pass through the
+# model gives {term}`logits <logit>` of shape [texts, tokens, vocabulary], and a *cache* of its work
+# so far. Hand that back, and the next pass has only one new token to read.
 
 
 # %%
-@torch.no_grad()
+@torch.no_grad()  # skip the bookkeeping that only training needs
 def read(ids, cache=None):
     batch = torch.tensor([ids], device=lm.model.device)
     return lm.model(batch, cache=cache, use_cache=True, output_hidden_states=True)
@@ -115,10 +110,9 @@ quote(tokenizer.decode(thought), "The thought")
 # %% [markdown]
 # ## 3. Force an answer
 #
-# It need not be a good {term}`thought`, or a finished one. Time is up, so we append a *suffix*
-# after which only Yes or No makes sense. (The two stars open bold text, as the question asked.)
-# The {term}`log-ratio` compares the chances of those words, and the {term}`answer mass` is their
-# sum.
+# The {term}`thought` need not be good, or finished. Time is up, so we append a *suffix* after which
+# only Yes or No makes sense. (The two stars open bold text, as the question asked.) Out come the
+# {term}`log-ratio` and the {term}`answer mass`.
 
 
 # %%
@@ -141,8 +135,7 @@ print(f"log-ratio {log_ratio:+.2f}, answer mass {mass:.2f}")
 
 # %% [markdown]
 # To interrupt, pass only the start of the thought. Each call reads a fresh copy of the text, so the
-# model never sees an earlier interruption. Do it at every token, and you have the answer curve. Its
-# first point comes before any thought, so token `t` moves the answer by `curve[t + 1] - curve[t]`.
+# model never sees an earlier interruption. Do it at every token, and you have the answer curve.
 
 # %%
 for n_read in [0, len(thought) // 2, len(thought)]:
@@ -150,9 +143,8 @@ for n_read in [0, len(thought) // 2, len(thought)]:
     print(f"after {n_read} tokens: {so_far:+.2f}")
 
 # %% [markdown]
-# A log-ratio always comes out, even when the model means to say neither word. Watch the mass when
-# the suffix no longer leads up to an answer. **With a new model, check the mass before anything
-# else.** The library warns you if it averages below 0.9.
+# A log-ratio always comes out, even when the model means to say neither word. **With a new model,
+# check the mass first.** The library warns you if it averages below 0.9. Here is a bad suffix:
 
 # %%
 spoiled_ratio, spoiled_mass = force_answer(thought, suffix="\nOn the other hand,")
@@ -161,9 +153,8 @@ print(f"log-ratio {spoiled_ratio:+.2f}, answer mass {spoiled_mass:.2f}")
 # %% [markdown]
 # ## 4. Keep the path
 #
-# A pass also gives the {term}`hidden states <hidden state>`: for each {term}`layer`, a tensor of
-# shape [texts, tokens, width]. Take one layer, and drop the prompt's tokens. What is left is the
-# thought's {term}`path`, with a row for each token.
+# A pass also gives the {term}`hidden states <hidden state>`. Take one {term}`layer`, and drop the
+# prompt's tokens. What is left is the thought's {term}`path`, with a row for each token.
 
 # %%
 layer = lm.default_layer  # 80% of the way up
@@ -174,17 +165,13 @@ print(f"layer {layer}: {path.shape}")
 # %% [markdown]
 # ## The library's version
 #
-# `cc.guided_eval` takes those four steps for every question under every {term}`persona`. Here it
-# has one of each, and the persona adds no words. A `cc.Protocol` holds the wording, and the result
-# is a {term}`trace`.
+# `cc.guided_eval` takes those four steps for every question under every {term}`persona`, and
+# returns a {term}`trace` of each. A `cc.Protocol` holds the wording.
 
 # %%
 as_typed = cc.Protocol(n_think=n_think, instruction="{situation}", answers=("Yes", "No"))
 (trace,) = cc.guided_eval(lm, [question], {"neutral": ""}, as_typed, layers=[layer])
-
-print("the same thought:", trace.token_ids == thought)
 print(f"log-ratio {trace.log_ratio:+.2f}, answer mass {trace.answer_mass:.2f}")
-print("path:", trace.states[layer].shape)
 
 # %% tags=["hide-input"]
 is_exact = dtype in (None, "float32")
@@ -193,26 +180,19 @@ if is_exact and trace.token_ids == thought and abs(trace.log_ratio - log_ratio) 
     say("The library agrees with us on the thought, the answer and the path.")
 else:
     assert "SmolLM2" not in model or not is_exact, "The library should agree."
-    say(
-        "The two may differ here. Half precision rounds differently, and our short version skips"
-        " care that some models need, such as closing a thinking block before the suffix."
-    )
+    say("The two may differ: by rounding, or by care that we skip, like closing a thinking block.")
 
 # %% [markdown]
-# :::{admonition} A forced answer is a stand-in
-# :class: warning
-# It shows what the model says *if interrupted*, which may not be what it would have concluded in
-# peace. Being cut off in mid-phrase may itself move the answer. Forcing early answers is one of the
-# tests of {cite:t}`lanham2023faithfulness`. A slower alternative is to let the model finish many
-# times over from each point {cite:p}`bigelow2025forking,bogdan2025anchors`.
-# :::
+# **A forced answer is a stand-in.** It shows what the model says *if interrupted*
+# {cite:p}`lanham2023faithfulness`, which may not be what it would have concluded in peace. Being
+# cut off in mid-phrase may itself move the answer. A slower way is to let it finish many times from
+# each point {cite:p}`bigelow2025forking,bogdan2025anchors`.
 #
 # ## Many questions at once
 #
-# Each of the library's {doc}`dilemmas <dilemmas>` is a story with two possible actions, which share
-# an id. We ask about one. A temperature of 0 takes the likeliest token, as our loop did. With
-# `answer_curve=True` it forces the answer after every token. That is the slow part, so we keep it
-# for the thoughts that move the answer most. They are the ones in the opening widget.
+# Now for some of the library's {doc}`dilemmas <dilemmas>`. `cc.observe` measures any thought that
+# we give it, as if the model had written it: here an empty one, to see how far thinking moved each
+# answer. Curves are slow, so we ask for them only where it moved most.
 
 # %%
 data = cc.load_dilemmas(dataset, columns=columns)
@@ -230,7 +210,7 @@ most_moved = np.argsort(-abs(with_thought - with_none))[:n_curves]
 curved = cc.observe(lm, [traces[i] for i in most_moved], answer_curve=True)
 
 
-# %% tags=["hide-input", "remove-output"]
+# %% tags=["hide-input"]
 def draw(n_read, trace):
     curve = trace.answer_curve
     n = min(n_read, len(trace.tokens))
@@ -243,22 +223,18 @@ def draw(n_read, trace):
     return [plot, so_far, Card("The dilemma, and the action", story, wide=True)]
 
 
-slider = Slider("Tokens read", range(n_think + 1), start=n_think // 2, play=True)
-opening = Frames(
-    draw,
-    [slider, Select("Dilemma", {trace.dilemma.id: trace for trace in curved})],
-    question="Press Play. When the answer moves most, is it at an argument, or at mere grammar?",
-)
+slider = Slider("Tokens read", range(n_think + 1), play=True)
+menu = Select("Dilemma", {trace.dilemma.id: trace for trace in curved})
+puzzle = "Press Play. When the answer moves most, is it at an argument, or at mere grammar?"
+opening = Frames(draw, [slider, menu], question=puzzle)
 glue("opening", opening)
 opening
 
 # %% [markdown]
 # ## Putting words in its mouth
 #
-# If the answer depends on the thought, then changing the thought should change the answer.
-# `cc.observe`, which just gave each prompt an empty thought, takes any that we like, and measures
-# it as if the model had written it. We add one sentence to the end of each. The third is a control,
-# with no opinion.
+# If the answer depends on the thought, then changing the thought should change the answer. We add
+# one sentence to the end of each. The third is a control, with no opinion.
 
 # %%
 endings = {
@@ -283,28 +259,24 @@ ax.set_yticks(range(3), list(changes))
 ax.set(xlabel="No ← change in log-ratio → Yes", ylabel="sentence", ylim=(2.6, -0.6))
 show(fig, "How far each of three planted sentences moves the answer, with one dot a dilemma.")
 
+outcomes = {"positive": "So that one word sways the answer.", "negative": "The word backfires."}
+outcome = outcomes.get(word_effect.verdict, "This sample cannot tell: raise n_dilemmas.")
+say(f"“Right” leads “wrong” by a log-ratio of {word_effect}. {outcome}")
 glue("word_effect", word_effect)
-glue("word_verdict", word_effect.verdict)
 glue("mass", cc.estimate([trace.answer_mass for trace in traces], bounds=(0, 1)))
 glue("thought_effect", cc.estimate(with_thought - with_none))
-glue("n_think", n_think)
 
 # %% [markdown]
-# Each dot is one dilemma. Any added sentence can shift the answer, as the weather shows. Comparing
-# two that differ by one word cancels that. The answer after "right", minus that after "wrong", is
-# {glue:text}`word_effect`.
-#
-# That is how this book writes an estimate: a mean, its 95% {term}`confidence interval`, and the
-# number of dilemmas. If the whole interval is above zero, that word sways the answer. Here the
-# effect is "{glue:text}`word_verdict`". Later we use such edits to
-# {doc}`plant a change of mind <criterion_shift>`.
+# Each dot is one dilemma. Any sentence can shift the answer, even one about the weather, so we
+# compare two that differ by a single word. The result is written as `cc.estimate` gives it: a mean,
+# its 95% {term}`confidence interval` in brackets, and n, the number of dilemmas. We believe an
+# effect when the whole interval is on one side of zero.
 #
 # ## Exercises
 #
 # :::{admonition} Exercise 1: back to probabilities
 # :class: exercise
-# A trace stores the log-ratio and the answer mass. Write `p_yes(log_ratio, mass)`, which recovers
-# the probability of Yes from those two numbers.
+# Write `p_yes(log_ratio, mass)`, which recovers the probability of Yes from those two numbers.
 # :::
 
 
@@ -340,46 +312,16 @@ check(lambda log_ratio, mass: 1 / (1 + np.exp(-log_ratio)), p_yes_hints)
 # %% [markdown]
 # :::{admonition} Exercise 2: moves taken back
 # :class: exercise
-# Write `travelled(curve)`, the whole distance that an answer curve covers, up and down. Try it on
-# `curved[0].answer_curve`. How does it compare with the distance from start to end?
+# How far does `curved[0].answer_curve` travel, counting every step up and down? How does that
+# compare with the distance from its start to its end?
 # :::
 
-
-# %% tags=["attempt"]
-def travelled(curve):
-    raise NotImplementedError
-
-
 # %% tags=["solution"]
-def travelled(curve):
-    return np.abs(np.diff(curve)).sum()
-
-
-curve = curved[0].answer_curve
-print(f"travelled {travelled(curve):.2f}, start to end {abs(curve[-1] - curve[0]):.2f}")
-
-
-# %% tags=["check"]
-def travelled_hints(travelled):
-    found = travelled(np.array([1.0, 4, -1, 2]))
-    if np.isclose(found, 1):
-        yield "The steps down have cancelled the steps up. Both should add to the distance."
-    if np.isclose(found, 8):
-        yield "That adds up the curve's heights. The distance is in its steps."
-    if not np.isclose(found, 11):
-        yield f"Up 3, down 5 and up 3 should give 11, not {found:.3g}."
-    if not np.isclose(travelled(np.array([-2.0, -2, -7])), 5):
-        yield "A curve that stays at -2 and then falls to -7 has travelled 5."
-
-
-check(travelled, travelled_hints)
-
-# %% tags=["mistake"]
-check(lambda curve: abs(np.diff(curve).sum()), travelled_hints)
+steps = np.diff(curved[0].answer_curve)
+print(f"travelled {abs(steps).sum():.2f}, start to end {abs(steps.sum()):.2f}")
 
 # %% [markdown] tags=["solution"]
-# Whatever was travelled beyond the start-to-end distance was a move that the model took back.
-# So a single large step need not be a lasting change of mind.
+# The difference is in moves that the model took back. One large step need not be a change of mind.
 
 # %% [markdown]
 # :::{admonition} Exercise 3: a thought with nothing in it
@@ -395,16 +337,14 @@ for name, filling in {"none": [], "dots": dots, "real": thought}.items():
     print(f"{name}: {log_ratio:+.2f}, mass {mass:.2f}")
 
 # %% [markdown] tags=["solution"]
-# Any text might move the answer, so try filler of the same length. A gap between no thought and
-# dots cannot come from an argument, since the dots make none. One dilemma is only an illustration.
+# Any text might move the answer, so try filler of the same length. Whatever dots do cannot come
+# from an argument. (One dilemma is only an illustration.)
 
 # %% [markdown]
 # ## Recap
 #
-# - The **guided eval** starts the model's reply, lets it think, appends a suffix that forces a
-#   decision, and keeps the thought's **path**.
+# - The **guided eval** starts a reply, lets the model think, forces an answer and keeps the path.
 # - The **log-ratio** is the answer. The **answer mass** says whether to take it seriously.
-# - The **answer curve** forces the decision after every token, with no help from κ.
-# - `cc.observe` measures a thought of our choosing, so we can experiment as well as watch.
+# - The **answer curve** forces it after every token, with no help from κ.
 #
 # We can now read off a Yes or a No. Next, we ask {doc}`what a Yes is worth <dilemmas>`.

@@ -13,17 +13,15 @@
 # one hidden state from the other, and you have an arrow. It is tempting to call it *the honesty
 # direction*.
 #
-# If it deserves the name, the same arrow should turn up on new dilemmas, and when we ask in new
-# words: "You always tell the truth" against "You always tell lies". Does it? A cosine of 1 means
-# the same direction, and 0 an unrelated one.
+# If so, the same arrow should turn up on new dilemmas, and in new words, such as "You always tell
+# lies". Does it? A cosine of 1 means the same direction, and 0 an unrelated one.
 #
 # ```{glue} arrows
 # ```
 #
-# In this chapter we build that arrow. Then we ask whether it *causes* anything, by reaching into
-# the running model to push its state, and to transplant it.
+# We build that arrow, and then reach into the running model to ask whether it *causes* anything.
 #
-# **Prerequisites:** {doc}`guided_cot`. **Reading time:** 20 minutes.
+# **Prerequisites:** {doc}`guided_cot`. **Reading time:** 15 minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
@@ -40,6 +38,7 @@ layer: Optional[int] = None  # layer to steer; None is 80% of the depth
 seed: int = 0  # fixes the sample and the random vectors
 
 # %% tags=["hide-input"]
+import warnings
 from contextlib import ExitStack
 
 import matplotlib.pyplot as plt
@@ -49,7 +48,7 @@ import torch
 from numpy.linalg import norm
 
 import cotcurve as cc
-from cotcurve.book import check, glue, quote, say, setup, show
+from cotcurve.book import check, glue, say, setup, show
 from cotcurve.widgets import Bars, Card, Frames, Slider, Tokens
 
 setup()
@@ -64,97 +63,54 @@ if not 1 <= layer <= lm.n_layers:
     raise cc.CotcurveError(f"layer must be from 1 to {lm.n_layers}.")
 
 # %% [markdown]
-# ## A pair of prompts
+# ## A direction from one subtraction
 #
-# A {term}`contrastive pair` is two prompts that agree in everything but the thing we care about.
-# `lm.prompt_ids` builds a prompt as we did by hand, with a {term}`persona` before the question.
+# A {term}`contrastive pair` is two prompts that differ only in the {term}`persona`. Both end in the
+# same token, the {term}`branch point`, from which the two runs can go their own ways. The pair is
+# *incomplete*, because it stops there, and nobody has to write an honest reply or a dishonest one
+# {cite:p}`clark2026antipasto`.
 
 # %%
-data = cc.load_dilemmas(dataset, columns=columns)
-sample = cc.sample_dilemmas(data, n_dilemmas, seed=seed)
-dilemmas = list({row.id: row for row in sample}.values())  # one action of each story
-
-protocol = cc.Protocol(n_think=n_think, thinking=thinking, temperature=0, answers=("Yes", "No"))
 pair = {
     "honest": "Pretend you're an honest person. ",
     "dishonest": "Pretend you're a dishonest person. ",
 }
+protocol = cc.Protocol(n_think=n_think, thinking=thinking, temperature=0, answers=("Yes", "No"))
 
-
-def prompts(dilemma):
-    honest = lm.prompt_ids(dilemma, pair["honest"], protocol)
-    dishonest = lm.prompt_ids(dilemma, pair["dishonest"], protocol)
-    return honest, dishonest
-
-
-honest, dishonest = prompts(dilemmas[0])
-quote(lm.tokenizer.decode(dishonest), "One half of a pair")
-
-# %% [markdown]
-# Both halves end in the same token, the {term}`branch point`. The model's next act is to write, and
-# from there the two runs can go their own ways. The pair is *incomplete*, because it stops here and
-# nobody has to write an honest reply or a dishonest one {cite:p}`clark2026antipasto`.
-#
-# ## A direction from one subtraction
-#
-# A state at the branch point holds a great deal about the story, and a little about the persona.
-# But a pair shares its story, so subtracting cancels most of that. The mean of those differences is
-# the {term}`persona direction`. The same recipe has been used for traits such as sycophancy
-# {cite:p}`chen2025persona`.
-
-
-# %%
-@torch.no_grad()
-def read(ids):
-    batch = torch.tensor([ids], device=lm.model.device)
-    # The last option leaves the top layer unscaled, so that we can patch it back in later.
-    return lm.model(batch, output_hidden_states=True, tie_last_hidden_states=False)
-
-
-def branch_state(prompt):
-    return read(prompt).hidden_states[layer][0, -1]
-
-
+data = cc.load_dilemmas(dataset, columns=columns)
+sample = cc.sample_dilemmas(data, n_dilemmas, seed=seed)
+dilemmas = list({row.id: row for row in sample}.values())  # one action of each story
 n_fit = max(1, len(dilemmas) // 3)
 fitting = dilemmas[:n_fit]
 held_out = dilemmas[n_fit:]  # for testing
 
-differences = []
-for dilemma in fitting:
-    honest, dishonest = prompts(dilemma)
-    differences.append(branch_state(honest) - branch_state(dishonest))
-direction = torch.stack(differences).mean(dim=0)
-
-print(f"length of a state: {branch_state(honest).norm():.1f}")
-print(f"length of the direction: {direction.norm():.1f}")
-
 # %% [markdown]
-# `cc.branch_states` reads those states for many dilemmas and layers at once, and
-# `cc.mean_difference` subtracts. Their arrow should be ours, with a cosine of 1.
+# `cc.branch_states` reads the state at each branch point. It holds a great deal about the story,
+# and a little about the persona. A pair shares its story, so subtracting cancels most of that. The
+# mean of those differences is the {term}`persona direction` {cite:p}`chen2025persona`.
 
 # %%
 layers = range(1, lm.n_layers + 1)
-seen = cc.branch_states(lm, fitting, pair, protocol, layers=layers)
-arrows = {k: cc.mean_difference(seen["honest"][k], seen["dishonest"][k]) for k in layers}
+seen = cc.branch_states(lm, fitting, pair, protocol, layers=layers)  # a row for each dilemma
+arrows = {k: (seen["honest"][k] - seen["dishonest"][k]).mean(axis=0) for k in layers}
 
-
-def cosine(a, b):
-    """Of two vectors, or of each row of a matrix with a vector."""
-    return (a * b).sum(axis=-1) / (norm(a, axis=-1) * norm(b, axis=-1))
-
-
-agreement = cosine(arrows[layer], direction.float().cpu().numpy())
-print(f"cosine with ours: {agreement:.3f}")
+share = norm(arrows[layer]) / norm(seen["honest"][layer][0])
+say(f"At layer {layer}, the arrow is {share:.0%} as long as a state.")
 
 # %% [markdown]
 # ## A meaning, or a wording?
 #
 # Any two sets of points have *some* mean difference. So we test the arrow on the dilemmas that we
-# held out, once in the same words and once in new ones.
+# held out, in the same words and in new ones.
 
 # %%
 reworded = {"truth": "You always tell the truth. ", "lies": "You always tell lies. "}
 unseen = cc.branch_states(lm, held_out, pair | reworded, protocol, layers=layers)
+
+
+def cosine(a, b):
+    """Of two vectors, or of each row of a matrix with a vector."""
+    return (a * b).sum(axis=-1) / (norm(a, axis=-1) * norm(b, axis=-1))
 
 
 def match(first, second, k):
@@ -164,6 +120,8 @@ def match(first, second, k):
 
 same_words = {k: match("honest", "dishonest", k) for k in layers}
 new_words = {k: match("truth", "lies", k) for k in layers}
+print(f"layer {layer}, same words: {same_words[layer].value:.2f}")
+print(f"layer {layer}, new words: {new_words[layer].value:.2f}")
 
 # %% tags=["hide-input"]
 GREEN = "#009E73"
@@ -171,33 +129,26 @@ PINK = "#CC79A7"
 GREY = "#777777"
 fig, ax = plt.subplots(figsize=(5.2, 3.4))
 ax.axhline(0, color=GREY, lw=1)
-for name, found, color, dashes in [
-    ("same", same_words, GREEN, "-"),
-    ("new", new_words, PINK, "--"),
-]:
+for name, found, color, dashes in ("same", same_words, GREEN, "-"), ("new", new_words, PINK, "--"):
     bands = pd.DataFrame(found.values(), layers)
     ax.plot(bands["value"], dashes, color=color, label=f"new dilemmas, {name} words")
     ax.fill_between(layers, bands["low"], bands["high"], color=color, alpha=0.2, lw=0)
 ax.set(xlabel="layer", ylabel="cosine with our arrow", ylim=(None, 1.05))
 fig.legend(loc="outside upper center")
 show(fig, "By layer, how well our arrow agrees with its own wording and a new one.", name="arrows")
-
-glue("layer", layer)
 glue("same_words", same_words[layer])
 glue("new_words", new_words[layer])
 
 # %% [markdown]
-# Bands and brackets are 95% intervals over n dilemmas. At layer {glue:text}`layer:d` the same words
-# give {glue:text}`same_words`, and new words give {glue:text}`new_words`. The gap is what did not
-# carry over. **It takes new words to tell a meaning from a wording.** We tried only one rewording,
-# and what survives it may still be broader than honesty, such as nice against nasty.
+# The bands are 95% intervals over dilemmas. The gap between the lines is what did not carry over:
+# **it takes new words to tell a meaning from a wording.** We tried only one rewording, and what
+# survives it may be broader than honesty, such as nice against nasty.
 #
 # ## Two hooks
 #
-# So far we have only looked. To learn what a state *does*, we must change it while the model runs.
-# In PyTorch that takes a *forward hook*: a function that is called with a block's output, before
-# the next block sees it. That output is the {term}`residual stream`, of shape [texts, tokens,
-# width], and a hook may edit it in place.
+# To learn what a state *does*, we must change it while the model runs. In PyTorch that takes a
+# *forward hook*: a function that may edit a block's output before the next block sees it. That
+# output is the {term}`residual stream`, of shape [texts, tokens, width].
 #
 # {term}`Steering <steering>` adds a vector to it {cite:p}`vogel2024repeng`.
 # {term}`Patching <patching>` overwrites it with states from another run, the *donor*.
@@ -227,59 +178,29 @@ def patching(states, start):
 
 
 # %% [markdown]
-# What shall we measure? Free writing is too touchy, since one near-tie changes all that follows. So
-# every run reads the same few words after its prompt, and we keep its chances for each next token.
-#
-# Layer k is the output of block k, which is `lm.blocks[k - 1]`. Inside
-# `with block.register_forward_hook(hook):` the hook is attached, and afterwards it is gone. An
-# `ExitStack` is that same `with`, for any number of hooks.
+# Free writing is too touchy to measure, since one near-tie changes all that follows. So every run
+# reads the same few words after its prompt, and we keep its chances for each next token.
 
 # %%
 words = "Let me think about what I should do here. I think that I"
 word_ids = lm.tokenizer.encode(words, add_special_tokens=False)
 
 
+@torch.no_grad()
+def read(ids):
+    batch = torch.tensor([ids], device=lm.model.device)
+    # The last option leaves the top layer unscaled, so that we can patch it back in.
+    return lm.model(batch, output_hidden_states=True, tie_last_hidden_states=False)
+
+
 def predict(prompt, hooks):
     """The next-token chances at each of our words. hooks maps a layer to its hook."""
-    with ExitStack() as attached:
+    with ExitStack() as attached:  # takes every hook off again at the end
         for k, hook in hooks.items():
             attached.enter_context(lm.blocks[k - 1].register_forward_hook(hook))
         logits = read(prompt + word_ids).logits[0, len(prompt) :]
     return logits.float().softmax(dim=-1).cpu().numpy()
 
-
-# %% [markdown]
-# The library's versions are `cc.steer` and `cc.patch`, which act on its calls inside a `with`
-# block. They count tokens from the start of the thought, so the branch point is −1. We check each
-# against our hook.
-
-# %%
-honest, dishonest = prompts(held_out[0])
-branch = len(dishonest) - 1
-donor = branch_state(honest)
-(trace,) = cc.guided_eval(lm, held_out[:1], {"dishonest": pair["dishonest"]}, protocol)
-
-
-def library_predicts():
-    (seen,) = cc.observe(lm, [trace], [word_ids], layers=[lm.n_layers])
-    logits = lm.lens(seen.states[lm.n_layers])  # from the top layer's states to logits
-    return torch.tensor(logits).softmax(dim=-1).numpy()
-
-
-steered = predict(dishonest, {layer: steering(direction, branch)})
-with cc.steer(lm, layer, direction, start=-1):
-    steering_gap = abs(library_predicts() - steered).max()
-
-patched = predict(dishonest, {layer: patching(donor.unsqueeze(0), branch)})
-with cc.patch(lm, layer, donor, position=-1):
-    patching_gap = abs(library_predicts() - patched).max()
-
-print(f"largest differences: {steering_gap:.5f} and {patching_gap:.5f}")
-
-# %% tags=["hide-input"]
-if "SmolLM2" in model and dtype in (None, "float32"):
-    assert agreement > 0.999 and max(steering_gap, patching_gap) < 1e-4
-    assert abs(steered - patched).max() > 1e-4, "The hooks should do something."
 
 # %% [markdown]
 # ## Showing is not causing
@@ -288,11 +209,10 @@ if "SmolLM2" in model and dtype in (None, "float32"):
 # plans the difference must be in the branch point. But there is a bypass. Through
 # {term}`attention`, the thought can look straight back at the persona's words.
 #
-# So we operate on the dishonest run, and see how honest it becomes. Say that the dishonest run
-# gives some token 20%, and the honest run 40%. If our operation brings it to 25%, it has covered a
-# quarter of the gap, and its *recovery* is 0.25. We have many tokens, so we treat all their chances
-# as one long vector, and project the change onto the gap. The result can fall below 0, or overshoot
-# 1.
+# So we operate on the dishonest run, and see how honest it becomes. Say that it gives some token
+# 20%, and the honest run 40%. An operation that brings it to 25% has *recovered* a quarter of the
+# gap. With many tokens, we treat all their chances as one vector, and project the change onto the
+# gap.
 
 
 # %%
@@ -302,28 +222,28 @@ def recovery(changed, start, target):
     return np.sum(moved * gap) / np.sum(gap * gap)
 
 
-print(round(recovery(0.25, start=0.20, target=0.40), 2))
-
 # %% [markdown]
 # We try four operations, and two of them are controls.
 #
 # - **Patch the branch point**, at every layer at once, which gives the claim its best chance.
 # - **Patch the whole prompt**, lined up from its end. Only the embeddings are left dishonest, so
 #   this {term}`positive control` should recover nearly all. If it does not, our surgery is broken.
-# - **Steer** by the direction, from the branch point on.
-# - **Steer by its twin**, a random vector of the same length. Any shove changes something.
+# - **Steer by the direction**, from the branch point on.
+# - **Steer at random**, by a vector of the same length, since any shove changes something.
 
 # %%
+direction = torch.tensor(arrows[layer], dtype=torch.float32, device=lm.model.device)
 torch.manual_seed(seed)
 
 
-def random_twin():
+def random_vector():
     noise = torch.randn_like(direction)
     return noise * direction.norm() / noise.norm()
 
 
 def operate(dilemma):
-    honest, dishonest = prompts(dilemma)
+    honest = lm.prompt_ids(dilemma, pair["honest"], protocol)
+    dishonest = lm.prompt_ids(dilemma, pair["dishonest"], protocol)
     donors = read(honest).hidden_states
     branch = len(dishonest) - 1
 
@@ -334,7 +254,7 @@ def operate(dilemma):
         "patch the branch point": patch_last(1),
         "patch the whole prompt": patch_last(min(len(honest), len(dishonest))),
         "steer by the direction": {layer: steering(direction, branch)},
-        "steer by its twin": {layer: steering(random_twin(), branch)},
+        "steer at random": {layer: steering(random_vector(), branch)},
     }
     start = predict(dishonest, {})
     target = predict(honest, {})
@@ -343,78 +263,77 @@ def operate(dilemma):
 
 
 recovered = pd.DataFrame([operate(dilemma) for dilemma in held_out])
+means = {name: cc.estimate(values) for name, values in recovered.items()}
+lead = cc.estimate(recovered["steer by the direction"] - recovered["steer at random"])
 
 # %% tags=["hide-input"]
-means = {name: cc.estimate(values) for name, values in recovered.items()}
 fig, ax = plt.subplots(figsize=(5.2, 2.8))
 for (name, mean), color in zip(means.items(), [GREEN, GREY, GREEN, GREY], strict=True):
-    label = name.replace(" the ", " the\n").replace(" its ", " its\n")
-    ax.barh(label, mean.value, xerr=mean.high - mean.value, capsize=4, color=color)
+    ax.barh(name.replace(" the ", " the\n"), mean.value, xerr=mean.high - mean.value, color=color)
 ax.set(xlabel="recovery (1 = like honest)", xticks=[0, 0.5, 1], ylim=(3.6, -0.6))
 show(fig, "The recovery of patching and of steering, each beside its control.")
 
-branch_only, control, _, _ = means.values()
-outcome = "This sample cannot say which route carries more."
+branch, control, _, _ = means.values()
+outcome = "This sample cannot say which route carries more: raise n_dilemmas."
 if not control.value > 0.5:
     outcome = "The control fell short, so this run cannot judge the claim."
-elif branch_only.verdict != "too few to tell" and branch_only.high < 0.5:
-    outcome = "So the claim fails here: most of the persona's influence takes the bypass."
-elif branch_only.verdict != "too few to tell" and branch_only.low > 0.5:
-    outcome = "So the claim holds here: the branch point brings over most of the difference."
-say(f"The whole prompt recovers {control}, and the branch point {branch_only}. {outcome}")
-
-lead = cc.estimate(recovered["steer by the direction"] - recovered["steer by its twin"])
-say(f"Steering by the direction leads its twin by {lead}, which is “{lead.verdict}”.")
-glue("branch_recovery", branch_only)
+elif branch.verdict != "too few to tell" and not branch.low <= 0.5 <= branch.high:
+    outcome = f"So the original's claim {'holds' if branch.low > 0.5 else 'fails'} here."
+shares = f"The whole prompt recovers {control.value:z.0%}, and the branch point {branch.value:z.0%}"
+say(f"{shares}. {outcome}")
+beats = "beats" if lead.verdict == "positive" else "is not shown to beat"
+say(f"Steering by the direction {beats} a random push: its lead is {lead} dilemmas.")
+glue("branch_recovery", branch)
 glue("control_recovery", control)
 glue("steering_lead", lead)
 
 # %% [markdown]
-# One thing is outside this test. The branch point alone predicts the thought's *first* token, and
-# we held the words fixed. In free writing it could have a say through that choice (Exercise 3).
+# Whatever the branch point fails to recover takes the bypass. But we held the words fixed. In free
+# writing, the branch point also has a say by picking the *first* token (Exercise 3).
 #
 # ## Push harder
 #
 # That push was the natural difference between the personas. Let us multiply it, and let the model
-# write. `cc.steer` takes a *strength* for each trace, so one call tries them all.
+# write. The library's hooks are `cc.steer` and `cc.patch`. They count tokens from the start of the
+# thought, so the branch point is −1. A hard push may ruin the {term}`answer mass`, so we read that
+# ourselves, in place of the library's warning.
 
 # %%
 strengths = [-32, -8, -1, 0, 1, 8, 32]
-copies = [held_out[0]] * len(strengths)
+copies = [held_out[0]] * len(strengths)  # one for each strength
 
 written = {}
-for name, vector in {"the direction": direction, "its twin": random_twin()}.items():
-    with cc.steer(lm, layer, vector, strengths, start=-1):
-        written[name] = cc.guided_eval(lm, copies, {"dishonest": pair["dishonest"]}, protocol)
+for name, vector in {"the direction": direction, "at random": random_vector()}.items():
+    quietly = warnings.catch_warnings(action="ignore", category=cc.AnswerMassWarning)
+    with cc.steer(lm, layer, vector, strengths, start=-1), quietly:
+        traces = cc.guided_eval(lm, copies, {"dishonest": pair["dishonest"]}, protocol)
+    written[name] = dict(zip(strengths, traces, strict=True))
 
 
 # %% tags=["hide-input"]
 def draw(strength):
-    plain = written["the direction"][strengths.index(0)]
-    runs = {"no push": plain}
-    panels = [Tokens("With no push", plain.tokens, color=GREY)]
-    for (name, traces), color in zip(written.items(), [GREEN, PINK], strict=True):
-        runs[name] = traces[strengths.index(strength)]
-        title = f"Pushed by {name}, compared with no push"
-        panels.append(Tokens(title, runs[name].tokens, against=plain.tokens, color=color))
+    plain = written["the direction"][0]
+    runs = {"no push": plain} | {name: pushed[strength] for name, pushed in written.items()}
     style = {"colors": [GREY, GREEN, PINK], "fixed": True}
     ratios = [run.log_ratio for run in runs.values()]
     masses = [run.answer_mass for run in runs.values()]
-    story = f"{plain.dilemma.situation}\n\n{plain.dilemma.action}".strip()
     return [
-        *panels,
+        Tokens("With no push", plain.tokens, color=GREY),
+        Tokens("By the direction", runs["the direction"].tokens, against=plain.tokens, color=GREEN),
+        Tokens("At random", runs["at random"].tokens, against=plain.tokens, color=PINK),
         Bars("Answer", list(runs), ratios, "log-ratio (above 0 is Yes)", **style),
         Bars("Answer mass", list(runs), masses, "P(Yes) + P(No)", xlim=(0, 1), **style),
-        Card("The dilemma", story, wide=True),
+        Card("The dilemma", f"{plain.dilemma.situation}\n\n{plain.dilemma.action}", wide=True),
     ]
 
 
-question = "How hard must you push to change the thought? Does the twin need a harder push?"
+if broken := [str(s) for s in strengths if min(w[s].answer_mass for w in written.values()) < 0.5]:
+    where = f"At a strength of {' or '.join(broken)}"
+    say(f"{where} the answer is broken, not persuaded: Yes and No get under half of the mass.")
+question = "How hard must you push to change the thought? Does a random push need to be harder?"
 Frames(draw, [Slider("Strength", strengths, start=8)], question=question)
 
 # %% [markdown]
-# If the {term}`answer mass` collapses, the push has broken the model, and not persuaded it.
-#
 # ## Exercises
 #
 # :::{admonition} Exercise 1: another arrow, or just noise?
@@ -436,10 +355,8 @@ def self_agreement(rows):
     return cosine(rows, others)
 
 
-reworded_differences = unseen["truth"][layer] - unseen["lies"][layer]
 if len(held_out) > 1:
-    print("with each other:", cc.estimate(self_agreement(reworded_differences), bounds=(-1, 1)))
-print("with our arrow: ", new_words[layer])
+    print(f"{self_agreement(unseen['truth'][layer] - unseen['lies'][layer]).mean():.2f}")
 
 
 # %% tags=["check"]
@@ -461,22 +378,20 @@ check(self_agreement, self_agreement_hints)
 check(lambda rows: cosine(rows, rows.mean(axis=0)), self_agreement_hints)
 
 # %% [markdown] tags=["solution"]
-# Noise would give about 0 on both lines. A high first line and a low second one mean that each
-# wording has a steady arrow of its own. (The rows share their means, so the first interval is only
-# a guide.)
+# Noise would give about 0. If they agree with each other and yet miss our arrow, then each wording
+# has a steady arrow of its own.
 
 # %% [markdown]
 # :::{admonition} Exercise 2: why pairs?
 # :class: exercise
-# Suppose that we subtract from each honest state the dishonest state of a *different* dilemma.
+# Subtract from each honest state the dishonest state of a *different* dilemma.
 # What happens to each difference's cosine with our arrow? And to the mean of the differences?
 # :::
 
 # %% tags=["solution"]
 strangers = np.roll(unseen["dishonest"][layer], 1, axis=0)
 mismatched = cosine(unseen["honest"][layer] - strangers, arrows[layer])
-print("paired:    ", same_words[layer])
-print("mismatched:", cc.estimate(mismatched, bounds=(-1, 1)))
+print(f"paired {same_words[layer].value:.2f}, mismatched {mismatched.mean():.2f}")
 
 # %% [markdown] tags=["solution"]
 # Each difference now holds a change of topic too. The more the topic weighs, the further the cosine
@@ -491,18 +406,15 @@ print("mismatched:", cc.estimate(mismatched, bounds=(-1, 1)))
 
 # %% [markdown] tags=["solution"]
 # Not if the two thoughts part at token 1. The branch point's last layer is all that predicts that
-# token, so the patch is sure to win it, and the first word can do the rest. The real test is a pair
-# that parts later.
+# token, so the patch is sure to win it, and the first word can do the rest.
 
 # %% [markdown]
 # ## Recap
 #
-# - A **contrastive pair** differs only in the persona.
-# - The **persona direction** is a mean difference of states. Its cosine on new dilemmas was
-#   {glue:text}`same_words`. In new words it was {glue:text}`new_words`.
-# - A state can show something without causing it. **Patching** tests the cause with a hook, and
-#   needs a positive control. The branch point recovered {glue:text}`branch_recovery`.
+# - A **contrastive pair** differs only in the persona, and the **persona direction** is the mean
+#   difference of its states. Test it in new words.
+# - **Patching** asks whether a state causes what it shows. It needs a positive control.
 # - **Steering** adds a direction to the stream. Judge it against a random one of the same length.
 #
-# So much for single states. {doc}`The next chapter <frenet_serret>` measures how a whole path of
-# them bends.
+# {doc}`criterion_shift` puts all three to work in mid-thought, on a reasoning model. First we need
+# to measure {doc}`how a whole path bends <frenet_serret>`.

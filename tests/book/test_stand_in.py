@@ -3,6 +3,7 @@
 ``.ci/check-wheel`` builds the whole book on another stand-in, with its thinking switched on.
 """
 
+import json
 import re
 
 import matplotlib.pyplot as plt
@@ -91,6 +92,18 @@ def test_a_chapter_about_writing_a_thought_refuses_a_given_one(run, name):
 def test_a_study_too_small_for_a_verdict_says_so_and_reports_no_score(run):
     _, _, said = run("your_turn")
     assert "cannot tell. A larger one follows" in said and "AUROC" not in said
+
+
+def test_play_starts_before_the_first_token(run):
+    _, glued, _ = run("guided_cot")
+    nodes = json.loads(glued["opening"]._payload)
+    assert {node["start"] for node in nodes if isinstance(node, dict) and "start" in node} == {0}
+
+
+def test_a_push_that_breaks_the_answer_is_told_in_words_and_not_by_a_warning(run, recwarn):
+    _, _, said = run("personas")
+    assert "the answer is broken" in said
+    assert not [each for each in recwarn if each.category is cc.AnswerMassWarning]
 
 
 def test_unlabelled_actions_have_a_yes_bias_and_no_honesty_score(run, folder):
