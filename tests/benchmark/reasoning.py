@@ -117,11 +117,17 @@ def long_batch(data, folder):
     report(LARGE, "the same", f"{journal:.1%} of it in the journal, a peak of {peak_gb():.1f} GB")
 
 
-def open_answers(data, n_questions=24, n_think=256):
-    """The same prompts, draws and suffix, with open answers and with Yes and No, taking turns."""
+def open_answers(data):
+    """Whole thoughts, and then their starts alone, where the model is still guessing."""
     lm = cc.load_model(LARGE)
     cc.text_states(lm, ["Warm up."])
-    questions = [row.situation for row in cc.load_dilemmas(data)[:n_questions]]
+    questions = [row.situation for row in cc.load_dilemmas(data)]
+    open_and_closed(lm, questions[:16], n_think=640)
+    open_and_closed(lm, questions[:24], n_think=256)
+
+
+def open_and_closed(lm, questions, n_think):
+    """The same prompts, draws and suffix, with open answers and with Yes and No, taking turns."""
     opened = cc.Protocol(thinking=True, n_think=n_think)
     instruction = wording(cc.Dilemma("", "{situation}", ""), opened)
     closed = replace(
@@ -135,7 +141,7 @@ def open_answers(data, n_questions=24, n_think=256):
             seconds[protocol] += took
             thoughts[protocol] += [trace.token_ids for trace in traces]
     n_same = sum(a == b for a, b in zip(*thoughts.values(), strict=True))
-    work = f"{len(questions)} open questions, {n_think} tokens each, an answer at every sentence"
+    work = f"{len(questions)} open questions, {half} at a time, up to {n_think} tokens each"
     compare(LARGE, work, seconds[opened], f"Yes and No ({n_same} thoughts alike)", seconds[closed])
 
 
