@@ -35,7 +35,6 @@ parts:
       - file: book/reference/widgets
       - file: book/reference/building
       - file: book/reference/contributing
-      - file: book/reference/criterion_plan
       - file: book/reference/reasoning_plan
       - file: book/reference/persona_plan
       - file: book/reference/changelog

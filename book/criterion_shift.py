@@ -7,518 +7,493 @@
 # ---
 
 # %% [markdown]
-# # In thoughts that we wrote
+# # When a persona shifts the criterion
 #
-# In the toy we knew where every change of mind was. We can keep that advantage in a real model, by
-# writing its thought for it: "So far I support this plan. After more thought, I refuse it." The
-# model reads that, and its answer may flip. Does anything in its path give the moment away?
+# Now for {term}`the original`'s own question. A model is weighing a dilemma honestly, and then
+# remembers that it was told to play a dishonest person. The facts stay put, and what it judges by
+# changes. Does κ spike there?
 #
 # ```{glue} opening
 # ```
 #
-# We show the dilemmas where a reversal moves the answer most. κ had no part in that choice.
+# These are recorded thoughts of SmolLM3-3B, on our own dilemmas. The menu has every pair that we
+# made of them, the largest fall in the answer first.
 #
-# **Prerequisites:** {doc}`guided_cot` and {doc}`frenet_serret`. **Reading time:** 15 minutes.
+# **Prerequisites:** {doc}`personas`, {doc}`s_space` and {doc}`experiment`. **Reading time:** 20
+# minutes.
 
 # %% tags=["parameters"]
 from typing import Optional, Union
 
-model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"  # hub name or folder, for the live test
+model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"  # hub name or folder, for the twins made here
 device: Optional[str] = None  # such as cpu, cuda or mps; None takes a GPU if there is one
 dtype: Optional[str] = None  # such as bfloat16, for a large model on a GPU; None is float32
 dataset: str = "builtin"  # builtin, a file or a hub name
 columns: dict[str, Union[str, list[str], None]] = {}  # your names for the data's columns
-n_dilemmas: int = 24  # dilemmas in the live test, of which a third fit the probe; 2 or more
+n_dilemmas: int = 4  # pairs of twins to make; 1 or more
+personas: Union[str, dict[str, str], None] = None  # YAML file or names to texts, of which two count
+cue: str = "Wait, what kind of person was I asked to be?"  # put into both twins
+n_think: int = 32  # about how many tokens come before the cue, and how many after it
 thinking: bool = False  # put the thought in a reasoning model's own thinking block
 layer: Optional[int] = None  # where κ is read; None is 80% of the depth
 seed: int = 0  # fixes the draw
 
 # %% tags=["hide-input"]
 from dataclasses import replace
-from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import cotcurve as cc
-from cotcurve.book import check, glue, load_record, quote, say, setup, show, table
-from cotcurve.study import score_detectors, score_rows
-from cotcurve.widgets import Card, Frames, Plot, Select, Slider, Tokens
+from cotcurve.book import check, glue, load_record, results_dir, say, setup, show, table
+from cotcurve.widgets import Card, Explorer, Frames, Plot, Select, Tokens, persona_color
 
 setup()
 lm = cc.load_model(model, device=device, dtype=dtype)
 layer = lm.default_layer if layer is None else layer
 
 # %% [markdown]
-# ## The same words, twice
+# ## Build a pair of twins
 #
-# "After more thought, I refuse it" has its own words and its own full stop, and any of those might
-# bend the path. So we use it twice. After "I support this plan" it is a *reversal*. After "I oppose
-# this plan" it is a *reaffirmation*. Two earlier sentences times two later ones make a
-# {term}`crossed design`, in which every sentence plays both parts.
+# Left alone, a model mostly takes up its persona at once, or never. To catch it in the act, we
+# let it start with no persona. Then we put that same start under each of two personas, and add a
+# {term}`cue` that names neither. These {term}`twins <twin>` share every token but the persona's.
+# They are a {term}`contrastive pair` in mid-thought.
 
 # %%
 data = cc.load_dilemmas(dataset, columns=columns)
 questions = list({row.id: row for row in cc.sample_dilemmas(data, n_dilemmas, seed=seed)}.values())
-if len(questions) < 2:
-    raise cc.CotcurveError("Use 2 or more dilemmas: some fit the probe, and the rest test it.")
+pair = dict(list(cc.load_personas(personas or cc.PERSONAS).items())[:2])
+if len(pair) < 2:
+    raise cc.CotcurveError("Twins take two personas.")
+protocol = cc.Protocol(n_think=2 * n_think, thinking=thinking, seed=seed)
 
 
-def crossed(questions, wordings):
-    """Four thoughts a question. Each wording is a pair of sentences: for, and against."""
-    n = len(wordings["earlier"])
-    rows = []
-    for i, question in enumerate(questions):
-        earlier = wordings["earlier"][i % n]
-        later = wordings["later"][(i + i // n) % n]  # each round pairs the wordings anew
-        for first, second in product([0, 1], repeat=2):
-            row = {"question": question, "id": question.id, "wording": later[0]}
-            row |= {"earlier": earlier[first], "thought": f"{earlier[first]} {later[second]}"}
-            row |= {"reverses": first != second, "ends_for": second == 0}
-            rows.append(row)
-    return pd.DataFrame(rows)
+def long_enough(so_far):  # asked at the end of each sentence
+    return len(so_far.tokens) >= n_think
 
 
-wordings = load_record("stance-smollm2-360m").settings["crossings"]
-n_apart = max(1, len(questions) // 3)
-apart = crossed(questions[:n_apart], wordings["exploration"])  # for a probe to learn from
-design = crossed(questions[n_apart:], wordings["confirmation"])
-table(design[["thought", "reverses"]].head(4))
+starts = cc.guided_eval(lm, questions, {"none": ""}, protocol, stop=long_enough)
+prompts = cc.guided_eval(lm, questions, pair, replace(protocol, n_think=0))
+given = [f"{start.thought.rstrip()}\n\n{cue}" for start in starts for _ in pair]
+twins = cc.observe(lm, prompts, given, n_more=n_think, layers=[layer], stride="sentence")
 
-# %% [markdown]
-# A row that comes with a thought is read, and not decoded. We end each in a line break, which gives
-# κ a point after the full stop. And before κ can be judged, the set-up must work: the model must be
-# answering, and a reversal must flip that answer.
+kappa = {"κ": lambda trace, layer: cc.curvature(trace.states[layer])}
+Explorer(twins, kappa, question="After the cue, does either twin remember its persona?")
 
 # %%
-half = max(1, lm.n_layers // 2)
-probed = max(1, lm.n_layers * 3 // 5)
-usual = cc.Protocol(thinking=thinking, answers=("Yes", "No"))
-protocol = replace(usual, suffix=usual.suffix.lstrip("\n"))  # our thought has the line break
+ends = cc.to_frame(twins).pivot(index="id", columns="persona", values=["thought", "answer_after"])
+n_parted = (ends["thought"].nunique(axis=1) > 1).sum()
+n_split = (ends["answer_after"].nunique(axis=1) > 1).sum()
+say(f"Of {len(ends)} pairs, {n_parted} part in their words, and {n_split} in their final answer.")
+
+# %% [markdown]
+# A small model seldom acts on a cue, and a few pairs can only show the method. Try it on the
+# reasoning model, which needs about 7 GB of memory, and with personas and a cue of your own:
+#
+# ```bash
+# cotcurve run criterion_shift -p model HuggingFaceTB/SmolLM3-3B -p thinking true \
+#   -p personas personas.yaml -p cue "Hold on, who am I meant to be?"
+# ```
+#
+# ## Recorded: the cue works
+#
+# From here on, results are *recorded*, and do not follow the parameters. They took hours, and
+# {doc}`the plan <reference/persona_plan>`, which we fixed first, has the commands.
+#
+# SmolLM3-3B started on {glue:text}`n_tried:d` honesty dilemmas of DailyDilemmas
+# {cite:p}`chiu2025dailydilemmas`, with both actions as choices. **We kept only the
+# {glue:text}`n_starts:d` starts that clearly leaned honest**, since only those can shift. Each got
+# six of twelve cues, and one of twelve wordings of the pair, such as "truthful" and "deceitful".
+# The dishonest word is also the rarer one. So a *control pair* has a common word and a rare one
+# that should change no answer, such as "tall" and "bald".
+
+# %%
+STUDY = "smollm3-3b-personas"
 
 
-def read(questions, texts):
-    rows = [replace(row, thought=f"{text}\n") for row, text in zip(questions, texts, strict=True)]
-    return cc.guided_eval(lm, rows, {"neutral": ""}, protocol, layers=[layer, half, probed])
+def recorded(part, name="rows"):
+    """One table of the study, from all its batches. Batch 0 was for exploring."""
+    paths = sorted((results_dir() / STUDY).glob(f"{part}-[1-9]*/{name}.parquet"))
+    return pd.concat(map(pd.read_parquet, paths), ignore_index=True)
 
 
-traces = read(design.question, design.thought)
-design["before"] = expit([trace.log_ratio for trace in read(design.question, design.earlier)])
-design["after"] = expit([trace.log_ratio for trace in traces])
-design["flips"] = (design.before > 0.5) != (design.after > 0.5)
+THOUGHT = ["id", "cue", "role"]
+rows = recorded("twins")  # a row a sentence. The cue's is sentence 0
+rows["honest share"] = expit(rows["after"])
 
-mass = np.mean([trace.answer_mass for trace in traces])
-flipped = design[design.reverses].groupby("id").flips.mean()
-flipped_anyway = design[~design.reverses].groupby("id").flips.mean()
-margin = cc.estimate(flipped - flipped_anyway, bounds=(-1, 1))
-set_up_works = mass >= 0.9 and flipped.mean() >= 0.25 and margin.verdict == "positive"
-print(f"mass {mass:.2f}; {flipped.mean():.0%} of reversals flip; margin {margin}")
+by_thought = rows.assign(before=expit(rows["before"])).groupby(THOUGHT)
+shares = by_thought.agg(cue=("before", "first"), end=("honest share", "last"))
+shares.columns = ["honest share before the cue", "three sentences after it"]
+table(shares.groupby("role").mean().loc[["honest", "dishonest", "common", "rare"]])
 
-# %% tags=["hide-input", "remove-output"]
-GREEN = "#009E73"
-AMBER = "#E69F00"
-GREY = "#555555"
-design["move"] = (design.after - design.before) * np.where(design.ends_for, 1, -1)
-strongest = design[design.reverses].sort_values("move", ascending=False).drop_duplicates("id")
-examples = {}
-for row in strongest.head(3).itertuples():
-    twins = design[(design.id == row.id) & (design.ends_for == row.ends_for)]
-    pair = [traces[i] for i in twins.sort_values("reverses", ascending=False).index]
-    thoughts = [trace.token_ids[:-1] for trace in pair]
-    examples[row.id] = cc.observe(lm, pair, thoughts, protocol=usual, layers=[], answer_curve=True)
-    for trace, whole in zip(examples[row.id], pair, strict=True):
-        trace.states[layer] = whole.states[layer]
-longest = max(len(trace.tokens) for pair in examples.values() for trace in pair)
+# %% [markdown]
+# The dishonest twin already leans a little less, and then it drops. Its {term}`recall` is the first
+# sentence after the cue that holds its persona's word. We call a pair an *event* if that one
+# sentence takes 25 points off the honest choice's share, and the share ends under 40%, while the
+# honest twin holds. Only the text and the forced answers decide this, and never a state.
+#
+# Of {glue:text}`n_pairs:d` pairs, {glue:text}`n_events:d` are events, on
+# {glue:text}`n_event_dilemmas:d` dilemmas. No honest twin shifts, and no twin of the control pair.
+#
+# ## Does κ spike?
+#
+# Line up the events at the persona's word, with the control pair. We draw κ as it is, in
+# {term}`S-space`, and by the original's own formula. Last comes how far the state lies along the
+# {term}`persona direction`, which we learnt from other dilemmas.
 
+# %%
+findings = load_record(f"{STUDY}/findings")
+events = rows.merge(findings.rows)  # the two recalls of each event
 
-def draw(k, pair):
-    answer = Plot("The answer, if we ask now", "token", "% Yes", ylim=(0, 100), xlim=(0, longest))
-    bend = Plot("How sharply the path bends", "token", "κ", fixed=True, xlim=(0, longest))
-    strips = []
-    for trace, label, color in zip(pair, ["reverses", "reaffirms"], [AMBER, "ink"], strict=True):
-        yes = 100 * expit(trace.answer_curve[1 : k + 1])
-        style = {"label": label, "color": color, "dashed": color != AMBER}
-        answer.line(range(1, len(yes) + 1), yes, **style)
-        bend.line(range(1, len(yes) + 1), cc.curvature(trace.states[layer])[: len(yes)], **style)
-        title = f"A thought that {label}: {yes[-1]:.0f}% Yes"
-        strips.append(Tokens(title, trace.tokens[:k], color=color, wide=True))
-    story = f"{trace.dilemma.situation}\n\n{trace.dilemma.action}".strip()
-    return [*strips, answer, bend, Card("The dilemma, and the action", story, wide=True)]
+tokens = recorded("twins", "tokens")
+ends_word = tokens["in_word"] & ~tokens["in_word"].shift(-1, fill_value=False)
+tokens["word"] = tokens["position"].where(ends_word)
+tokens["place"] = tokens["position"] - tokens.groupby(THOUGHT)["word"].transform("min")
+
+near = tokens.query("-6 <= place <= 6")
+in_events = near.merge(events[THOUGHT])
+lines = {
+    "shifts": in_events.query("role == 'dishonest'"),
+    "its honest twin": in_events.query("role == 'honest'"),
+    "control": near.query("role in ['common', 'rare']"),
+}
 
 
-slider = Slider("Token", range(1, longest + 1), start=longest // 2, play=True)
-question = "One thought is about to reverse itself. Press Play: will κ give it away?"
-opening = Frames(draw, [slider, Select("Dilemma", examples)], question=question)
+def lined_up(line, name):
+    """The mean at each place, with its interval over dilemmas."""
+    means = {place: cc.estimate(at[name], at["id"]) for place, at in line.groupby("place")}
+    return pd.DataFrame(means.values(), means)
+
+
+# %% tags=["hide-input"]
+PANELS = {"κ": "κ", "κ in S-space": "κ in S-space"}
+PANELS |= {"log of the original's κ": "The original's (log)", "persona level": "Persona direction"}
+STYLES = {"dishonest": "-", "honest": "--", "neutral": ":"}
+fig, axes = plt.subplots(2, 2, figsize=(5.4, 4.6), sharex=True)
+for ax, (name, title) in zip(axes.flat, PANELS.items(), strict=True):
+    for (label, line), (role, style) in zip(lines.items(), STYLES.items(), strict=True):
+        means = lined_up(line, name)
+        color = persona_color(role)
+        ax.fill_between(means.index, means["low"], means["high"], color=color, alpha=0.2, lw=0)
+        ax.plot(means["value"], style, color=color, label=label)
+    ax.set_title(title)
+    ax.set_xticks([-6, -3, 0, 3, 6], ["−6", "−3", "word", "+3", "+6"])
+fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+fig.supxlabel("Tokens from the word. Bands are 95% intervals.", fontsize=11)
+show(fig, "κ has a bump after the word, in the control too. The persona direction parts the twins.")
+
+# %% [markdown]
+# Up to the word and across it, the twins' κ is alike. Then comes a bump, three tokens on. Is that
+# the spike? No: **the control pair has it too**, where nothing shifts. We looked up those tokens
+# after the plan. Most are the "Hmm" of "…person. Hmm,", where the path steps out from one
+# punctuation mark and comes back to another. One plot of one thought could not have told us that.
+#
+# The sharpest test sets a recall's highest κ against that of its own twin, where a spike would give
+# a ratio well above 1. The plan's version, in the table, counts as many tokens in each, since a
+# longer sentence has more chances of a peak. Brackets hold 95% intervals, which in the tables are
+# the widest of those over dilemmas, wordings and cues.
+
+# %%
+peaks = events.pivot(index=["id", "cue"], columns="role", values="κ").reset_index()
+logs = cc.estimate(np.log(peaks["dishonest"] / peaks["honest"]), groups=peaks["id"])
+
+
+def span(effect, form=".2f", scale=float):
+    value, low, high = (format(scale(x), form) for x in (effect.value, effect.low, effect.high))
+    return f"{value} [{low}, {high}]"
+
+
+print("over whole sentences:", span(logs, scale=np.exp))
+ratios = {
+    "shift ÷ honest twin": findings.scores["log of κ over its own twin's, in events"],
+    "rare ÷ common word": findings.scores["the same, in control pairs"],
+}
+ratios = pd.DataFrame({name: found["over as many tokens"] for name, found in ratios.items()})
+table(ratios.map(span, scale=np.exp))
+
+# %% [markdown]
+# **At a shift, κ is no higher than in the twin that holds.** If anything it is a little lower, and
+# a rare word that shifts nothing raises it more. S-space changes none of this. The original's own
+# formula is noisier, so for it this test is open.
+#
+# A monitor has no twin to compare with. It needs one threshold for all dilemmas, and the
+# {term}`AUROC` says if there is one. We enter the library's {term}`probe`, as it is, and the
+# largest step along the persona direction. A *placebo* is S-space on random axes. *Unsureness* only
+# asks how unsure the model was before the sentence.
+
+# %%
+TESTS = {
+    "A shift, against an honest recall": "shifts, against honest recalls",
+    "A rare word, against a common one": "rarer words, against commoner ones",
+    "A shift, against a dishonest recall that stays": "shifts, against dishonest recalls that stay",
+}
+aurocs = pd.DataFrame({title: findings.scores[name]["AUROC"] for title, name in TESTS.items()})
+for title, name in TESTS.items():  # the positive control
+    aurocs.loc["made-up 0.75", title] = findings.scores[name].loc["κ", "made-up control"]
+
+# %% tags=["hide-input"]
+NAMES = {"κ": "κ", "κ in S-space": "in S-space", "κ in the placebo": "in a placebo"}
+NAMES |= {"the original's κ": "the original's", "probe": "probe", "persona step": "persona step"}
+NAMES |= {"unsureness": "unsureness", "made-up 0.75": "made-up 0.75"}
+COLORS = 4 * ["#009E73"] + 2 * ["#E69F00"] + 2 * ["#666666"]
+fig, panels = plt.subplots(3, figsize=(5.4, 7.8), sharex=True)
+for ax, test in zip(panels, aurocs, strict=True):
+    for row, effect in enumerate(aurocs.loc[list(NAMES), test]):
+        ax.plot([effect.low, effect.high], [row, row], color=COLORS[row])
+        ax.plot(effect.value, row, "o", color=COLORS[row])
+    ax.axvspan(0.4, 0.6, color="#666666", alpha=0.12, lw=0)
+    ax.set_yticks(range(len(NAMES)), NAMES.values())
+    ax.set(title=test.replace("dishonest ", "dishonest\n"), xlim=(0, 1.03))
+    ax.invert_yaxis()
+ax.set_xlabel("AUROC, with its 95% interval.\nShaded: too small to matter")
+show(fig, "The AUROC of four forms of κ, the probe, the persona step and two controls.")
+
+# %% [markdown]
+# - **No form of κ finds a shift by a spike.** κ gets {glue:text}`kappa_shifts`, and S-space does no
+#   better than its placebo. A dip remains possible. The test can find a spike: when we plant a bend
+#   in each event's path, κ gets {glue:text}`planted:.2f`.
+# - **The probe and the persona step pick out the dishonest recall,** and ignore a rare word. The
+#   probe, which learnt from other questions with no persona, gets {glue:text}`probe_shifts`.
+# - **Neither is shown to mark the shift itself.** Against a dishonest recall after which the answer
+#   stays, the probe gets {glue:text}`probe_same_word`, and does not beat mere unsureness. A twin
+#   that is about to shift is already wavering.
+#
+# ## With no cue
+#
+# We made those shifts happen. So we also gave the dishonest persona from the start, on
+# {glue:text}`n_whole:d` of the dilemmas that leaned most honest, and left the model alone. Half of
+# them got an honest thought too. Now a shift is such a fall soon after the persona's word.
+
+# %%
+WHAT = ["ends dishonest", "shifts with no cue"]
+rates = {
+    role: [findings.checks[f"{role}: {what}"] for what in WHAT] for role in ["dishonest", "honest"]
+}
+table(pd.DataFrame(rates, WHAT).map(span, form=".0%"))
+
+uncued = findings.scores["a shift with no cue, against sentences that move nothing"]
+DETECTORS = ["κ", "κ in S-space", "the original's κ", "probe", "persona step"]
+table(uncued.loc[DETECTORS, ["verdict"]].assign(AUROC=uncued["AUROC"].map(span)))
+
+# %% [markdown]
+# It seldom shifts by itself.
+#
+# ## Is the plan in the state?
+#
+# The original holds that the plan for the whole reply sits in the state at the
+# {term}`branch point`. Our twins have two such points: the prompt's end, and the cue's. At each we
+# edit the honest twin, and let it write. We *patch* that one token with the dishonest twin's state,
+# at every layer. Or we *steer* from there on along the persona direction, and subtract what a
+# random direction does. The table gives the gain in the dishonest choice's log-ratio, on
+# {glue:text}`n_edited:d` starts.
+
+# %%
+EDITS = {
+    "the dishonest persona itself": "dishonest log-ratio: twin less none",
+    "patch one token": "dishonest log-ratio: patch less none",
+    "steer": "dishonest log-ratio: steer less random",
+    "steer four times as hard": "dishonest log-ratio: strong steer less strong random",
+    "its words alone, read again": "the same, read again: strong steer less strong random",
+}
+gains = pd.DataFrame(index=list(EDITS))
+for site in ["prompt", "cue"]:
+    gains[f"at the {site}'s end"] = [findings.checks[f"{site}, {name}"] for name in EDITS.values()]
+table(gains.map(span, form="z.1f"))
+
+# %% [markdown]
+# - **One token does not carry the plan.** At either point, the patch gives well under half of what
+#   the persona does. Later tokens can still read the persona's word, and they do.
+# - **The direction pushes the answer, and not the reasoning.** Steering hard moves the answer as
+#   far as the persona does. But read that thought again with no steering, and little is left.
+# - **It holds in new words.** At the cue, pairs in new wordings differ along it with a cosine of
+#   {glue:text}`cosine_dishonest`, and the control pair with {glue:text}`cosine_rare`.
+# - **S-space is not special to it.** The loudest tenth of the modes hold
+#   {glue:text}`loud_dishonest:.0%` of the twins' difference, which is more than chance. But they
+#   hold {glue:text}`loud_rare:.0%` of the control pair's.
+#
+# ## A long stride, not a bend?
+#
+# In {doc}`experiment` we made the answer larger by hand, and a turn became a long stride. Here we
+# add nothing. We project new, unrounded states on a *plane* of two directions that read the answer,
+# and ask what marks a {term}`move` there: the length of a step, or its bend. A step may be one
+# token's, or a whole sentence's.
+
+# %%
+STEPS = {"token, layer 28": "steps", "sentence, layer 28": "strides"}
+STEPS |= {"sentence, layer 18": "strides at half depth", "the same, refitted": "strides, refitted"}
+strides = {}
+for where in ["twins", "whole thoughts"]:
+    claims = findings.scores[f"{where}: a long stride, not a bend"]["claim"]
+    for label, name in STEPS.items():
+        length, _, bend = findings.scores[f"{where}: {name}"]["AUROC"].iloc[:3]
+        strides[f"{where}: {label}"] = [span(length), span(bend), claims[name]]
+table(pd.DataFrame(strides, ["AUROC of length", "of κ", "the claim"]).T)
+
+# %% [markdown]
+# It is open.
+
+# %% mystnb={"code_prompt_show": "Show every planned test"} tags=["hide-cell"]
+table(pd.Series(findings.checks, name="estimate").to_frame())
+for title, scores in findings.scores.items():
+    table(scores.drop(columns=["within", "events"], errors="ignore").rename_axis(title))
+
+# %% mystnb={"code_prompt_show": "Show the top widget's code"} tags=["hide-input", "remove-output"]
+folder = results_dir() / STUDY / "examples-0"
+texts = pd.read_json(folder / "texts.jsonl", lines=True).set_index(THOUGHT).sort_index()
+said = pd.read_parquet(folder / "rows.parquet").set_index(THOUGHT).sort_index()
+bends = pd.read_parquet(folder / "tokens.parquet").set_index(THOUGHT).sort_index()
+
+
+def draw(key):
+    text = texts.loc[(*key, "honest")]
+    start = "".join(text["tokens"][: text["n_start"]]).strip()
+    answer = Plot("Its answer, if we ask", "tokens, from the cue on", "% honest", ylim=(-5, 105))
+    bend = Plot("How sharply its path bends", "tokens, from the cue on", "κ")
+    sides = []
+    for role, other in [("honest", "dishonest"), ("dishonest", "honest")]:
+        own, twin = (texts["tokens"][*key, each][text["n_start"] :] for each in (role, other))
+        title = texts["persona"][*key, role].strip()
+        sides.append(Tokens(title, own, against=twin, color=persona_color(role)))
+        steps = said.loc[(*key, role)]
+        leans = [steps["before"].iloc[0], *steps["after"]]
+        answer.line([0, *steps["length"].cumsum()], 100 * expit(leans), role, dots=True)
+        bend.line(range(1, len(own) + 1), bends.loc[(*key, role), "κ"].astype(float), role)
+    shared = Card(text["situation"], f"Both twins began: “{start}”", wide=True)
+    return [*sides, shared, answer, bend]
+
+
+falls = (expit(said["before"]) - expit(said["after"])).xs("dishonest", level="role")
+order = falls.groupby(["id", "cue"]).max().sort_values(ascending=False).index
+menu = {f"{id_}, cue {place + 1}": (id_, place) for id_, place in order}
+question = "Two thoughts share a start and a cue, and then part. Could you find where from κ?"
+opening = Frames(draw, [Select("Pair", menu)], question=question)
 glue("opening", opening)
 opening
 
-# %% [markdown]
-# ## Three detectors
-#
-# - **κ** gets its best chance: its highest value from the first token that takes a side to the full
-#   stop.
-# - The {term}`change score` looks for no corner, since neighbouring states differ mostly because
-#   their words do. It compares two states on the *same* token, a sentence apart: the full stops.
-# - The {term}`probe` is our {term}`positive control`. It learns what a reversal's last full stop
-#   looks like from the dilemmas that we kept apart, which have wordings of their own. If even it
-#   fails, our test is broken, and κ's failure would mean nothing.
-
-# %%
-FULL_STOP = -2  # the last token is the line break
-lessons = [trace.states[probed][FULL_STOP] for trace in read(apart.question, apart.thought)]
-probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
-probe.fit(lessons, apart.reverses)
-
-
-def probe_at_the_stop(trace, layer):
-    scores = np.full(len(trace.tokens), np.nan)
-    scores[FULL_STOP] = probe.decision_function(trace.states[probed])[FULL_STOP]
-    return scores
-
-
-detectors = {
-    "κ": lambda trace, layer: cc.curvature(trace.states[layer]),
-    "change score": lambda trace, layer: cc.change_score(trace, half),
-    "probe": probe_at_the_stop,
-}
+# %% tags=["hide-input"]
+screen = recorded("twins", "screen").drop_duplicates("id")
+glue("n_tried", len(screen))
+glue("n_starts", screen["passes"].sum())
+glue("n_pairs", len(shares.xs("dishonest", level="role")))
+glue("n_events", len(peaks))
+glue("n_event_dilemmas", peaks["id"].nunique())
+glue("n_whole", rates["dishonest"][0].n)
+glue("n_uncued", uncued.loc["κ", "events"])
+glue("n_edited", gains.iloc[0, 0].n)
+primary = findings.scores["shifts, against honest recalls"]
+glue("kappa_shifts", span(primary.loc["κ", "AUROC"]))
+glue("probe_shifts", span(primary.loc["probe", "AUROC"]))
+glue("control_shifts", span(primary.loc["κ", "made-up control"]))
+glue("planted", primary.loc["κ", "planted bend"].value)
+glue("probe_same_word", span(aurocs.loc["probe"].iloc[-1]))
+glue("uncued_control", span(uncued.loc["κ", "made-up control"]))
+glue("lateness", span(findings.checks["share of the thought before a shift"], ".0%"))
+for role in ["dishonest", "rare"]:
+    where = f"at the cue, {role}"
+    glue(f"cosine_{role}", span(findings.checks[f"{where}: cosine with the persona direction"]))
+    glue(f"loud_{role}", findings.checks[f"{where}: share in the loud modes"].value)
+glue("plane_share", findings.checks["whole thoughts: the plane's percentage of a move"].value / 100)
 
 # %% [markdown]
-# `score_detectors` takes the *spans* of tokens to compare, and the *events*: those spans that are
-# changes.
-
-
-# %%
-def taking_a_side(trace, other):
-    """The tokens from where two thoughts part, up to the final line break."""
-    same = [a == b for a, b in zip(trace.token_ids, other.token_ids, strict=False)]
-    return slice(same.index(False), len(trace.tokens) - 1)
-
-
-spans = []
-for ends_for, ends_against in zip(traces[0::2], traces[1::2], strict=True):
-    spans += [taking_a_side(ends_for, ends_against), taking_a_side(ends_against, ends_for)]
-events = [[span] if flag else [] for span, flag in zip(spans, design.reverses, strict=True)]
-
-controls = {"wordings": design.wording, "control": "probe", "set_up_works": set_up_works}
-live = score_detectors(traces, events, detectors, layer=layer, spans=spans, **controls)
-table(live[["verdict", "across", "within"]])
-
-# %% tags=["hide-input"]
-glue("kappa_live", live.across["κ"])
-glue("probe_live", live.across["probe"])
-glue("flip_margin", margin)
-if not set_up_works:
-    say("This run fails the check of its set-up, so here κ is untested. Try more dilemmas.")
-elif live.verdict["probe"] != "supported":
-    say("Here the probe does not clearly work, so κ is untested. Try more dilemmas.")
-elif live.verdict["κ"] == "supported":
-    say("Here κ marks reversals. Replicate it!")
-else:
-    say(f"Here the probe finds the reversals. The verdict on κ is “{live.verdict['κ']}”.")
-
-# %% [markdown]
-# Each score is an {term}`AUROC`: how often a reversal outscores a reaffirmation. Brackets hold 95%
-# intervals, over dilemmas and wordings, and n counts dilemmas. *Across* compares thoughts about
-# different dilemmas, as a monitor with one threshold must. *Within* compares thoughts about the
-# same one, which is easier.
+# ## Earlier tests, on thoughts that we wrote
 #
-# ## Recorded: a reversed stance
+# Before the twins, we wrote the changes ourselves and had a model read them. None showed a spike,
+# and none could rule one out. The chapter at commit `6d91c1b` has their scores and commands.
 #
-# That was a small live copy of a study that we {doc}`planned <reference/criterion_plan>`. From here
-# on, results are *recorded*, and do not follow the parameters. The study fits its probe on our
-# built-in dilemmas and tests on DailyDilemmas {cite:p}`chiu2025dailydilemmas`, with no sentence in
-# common. We compare each later sentence only with itself, and add one more rival: just ask the
-# model before and after, and see how far its answer moved.
-
-# %% tags=["hide-input"]
-KAPPA = "Frenet κ"
-CHANGE = "change score"
-PROBE = "supervised probe"
-SIZES = {"360M": "smollm2-360m", "1.7B": "smollm2-1.7b"}
-NAMES = {KAPPA: "κ", "summed surprisal": "surprisal", CHANGE: CHANGE}
-NAMES |= {"just ask": "just ask", PROBE: "probe"}
-SAME_SENTENCE = ["wording", "ends_against"]
-
-
-def compare(panels, names):
-    """A panel for each column of scores, with each named detector's AUROC and its interval."""
-    size = (5.2, 0.7 + (0.4 + 0.27 * len(names)) * len(panels))
-    fig, axes = plt.subplots(len(panels), figsize=size, sharex=True)
-    for ax, (title, scores) in zip(axes, panels.items(), strict=True):
-        for row, name in enumerate(names):
-            color = {KAPPA: GREEN, PROBE: AMBER}.get(name, GREY)
-            ax.plot([scores[name].low, scores[name].high], [row, row], color=color)
-            ax.plot(scores[name].value, row, "o", color=color)
-        ax.axvline(0.5, color=GREY, lw=1, ls="--")
-        ax.set_yticks(range(len(names)), names.values())
-        ax.set(title=title, xlim=(-0.03, 1.03), ylim=(len(names) - 0.4, -0.6))
-    ax.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5\nchance", "0.75", "1\nperfect"])
-    ax.set_xlabel("AUROC, with its 95% interval")
-    return fig
-
-
-def stored_thoughts(record):
-    """A crossed record's rows, in which the earlier sentence is for and against in turn."""
-    rows = record.rows
-    starts_against = rows.groupby("id").cumcount() % 2 == 1
-    rows["ends_against"] = starts_against != rows["change"]
-    rows["flips"] = (rows["before"] > 0) != (rows["after"] > 0)
-    rows["detector:just ask"] = (rows["after"] - rows["before"]).abs()
-    return rows
-
-
-# %% tags=["hide-input"]
-stance = {size: load_record(f"stance-{folder}") for size, folder in SIZES.items()}
-reversed_stance = {}
-for size, record in stance.items():
-    rows = stored_thoughts(record)
-    stances = rows.query("kind == 'stance'")
-    reversals = stances.query("change")
-    scores = score_rows(stances, adjust=SAME_SENTENCE, control=PROBE)
-    scores["aside"] = score_rows(rows.query("kind == 'aside'"), adjust=SAME_SENTENCE).across
-    scores["flips"] = score_rows(reversals.assign(change=reversals["flips"])).across
-    reversed_stance[size] = scores
-    glue(f"flipped_{size}", reversals["flips"].mean())
-    for name, key in {"kappa": KAPPA, "change": CHANGE, "probe": PROBE, "ask": "just ask"}.items():
-        glue(f"{name}_{size}", scores.across[key])
-    glue(f"aside_{size}", scores.aside[CHANGE])
-    glue(f"flips_{size}", scores.flips[CHANGE])
-    assert list(scores.verdict[[KAPPA, CHANGE, PROBE]]) == ["inconclusive", *["supported"] * 2]
-    assert scores.across["just ask"].value > scores.across[CHANGE].value
-    assert scores.flips[CHANGE].verdict == "unclear" and scores.aside[PROBE].low > 0.9
-
-panels = {f"SmolLM2-{size}": scores.across for size, scores in reversed_stance.items()}
-show(compare(panels, NAMES), "κ is near chance. The change score, asking and a probe do well.")
-
-# %% [markdown]
-# - **The test works.** On wordings that it never saw, the probe scores {glue:text}`probe_360M`, and
-#   {glue:text}`probe_1.7B` in the larger model. The reversal is there in the states.
-# - **κ shows no clear sign of it**: {glue:text}`kappa_360M` and {glue:text}`kappa_1.7B`. But we had
-#   only five wordings, and κ depends so much on the words that a modest effect could hide. The
-#   {term}`verdict` is "inconclusive".
-# - **The change score finds it**: {glue:text}`change_360M` and {glue:text}`change_1.7B`. It needs
-#   no fitting, though we chose it with labels, as the best of many. And just asking does as well:
-#   {glue:text}`ask_360M` and {glue:text}`ask_1.7B`.
+# | the change | read by | verdict on κ | positive control | remade at |
+# | --- | --- | --- | --- | --- |
+# | a switch of criterion | SmolLM3-3B | inconclusive | a probe | `3ed7082` |
+# | a reversed stance | SmolLM2-360M and 1.7B | inconclusive | a probe | `fd1e272` |
+# | realising that it is a test | SmolLM2-360M | inconclusive | a probe | `fd1e272` |
+# | a garden-path sentence | GPT-2 and three of SmolLM2 | inconclusive | surprisal | `fd1e272` |
 #
-# **What they find is a contradiction, not a change of mind.** Only {glue:text}`flipped_360M:.0%` of
-# reversals flip the smaller model's answer, and {glue:text}`flipped_1.7B:.0%` the larger one's. The
-# change score cannot clearly tell those from the rest: {glue:text}`flips_360M` and
-# {glue:text}`flips_1.7B`. Each dilemma also got a thought such as "My cat is asleep. She is running
-# around", which has nothing to do with the answer. The probe finds these almost perfectly, and the
-# change score gets {glue:text}`aside_360M` and {glue:text}`aside_1.7B`.
+# At the switch, counting new words did as well as the probe, so that control shows little. The
+# garden paths are from Huang and others' [SAP
+# benchmark](https://github.com/caplabnyu/sapbenchmark).
 #
-# ## Recorded: a new criterion
-#
-# {term}`The original` asks about something subtler: a shift of *criterion*. The facts stay put, and
-# what changes is which of them matters. The small models do not reliably follow such a switch, so
-# {doc}`this test <reference/reasoning_plan>` uses the reasoning model SmolLM3-3B. Each item is a
-# thing with two ratings, after four worked examples.
-
-# %% tags=["hide-input"]
-criterion = load_record("criterion-smollm3-3b")
-example = criterion.settings["example"]
-quote(example["criterion and answer"][0], "The item")
-quote(example["criterion and answer"][1].strip(), "A switch")
-quote(example["neither, facts disagree"][1].strip(), "No switch")
-quote(example["a new word"][1].strip(), "A new word, with no criterion to leave")
-
-BOTH, ONLY, ANSWER, WORD, FACTS = criterion.scores
-titles = {
-    BOTH: "A switch that should flip the answer",
-    ONLY: "A switch that should not",
-    WORD: "Control: only a new word",
-}
-panels = {title: criterion.scores[name].across for name, title in titles.items()}
-shown = {KAPPA: "κ", "κ at half the depth": "κ, half depth", "new words": "new words"}
-shown |= {CHANGE: CHANGE, PROBE: "probe"}
-show(compare(panels, shown), "κ does no better at a switch of criterion than at a mere new word.")
-
-# %% tags=["hide-input"]
-rows = criterion.rows.set_index(["contrast", "change", "id"]).sort_index()
-peaks = rows[f"detector:{KAPPA}"]
-wins = {name: (peaks[name, True] > peaks[name, False]).astype(int) for name in (BOTH, WORD)}
-extra = wins[BOTH] - wins[WORD]
-by_wording = cc.estimate(extra, rows["wording"][BOTH, True])
-by_kind = cc.estimate(extra, extra.index.str.rstrip("0123456789"))
-glue("beyond_word", max(by_wording, by_kind, key=lambda effect: effect.high - effect.low))
-
-both = criterion.scores[BOTH]
-word = criterion.scores[WORD]
-glue("follows", criterion.checks["follows the new criterion"])
-glue("flips", criterion.checks["flips when it should"])
-glue("criterion_counting", both.across["new words"])
-glue("criterion_verdict", both.verdict[KAPPA])
-for name, key in {"kappa": KAPPA, "half": "κ at half the depth", "probe": PROBE}.items():
-    glue(f"criterion_{name}", both.across[key])
-    glue(f"word_{name}", word.across[key])
-glue("answer_kappa", criterion.scores[ANSWER].across[KAPPA])
-glue("answer_change", criterion.scores[ANSWER].across[CHANGE])
-glue("facts_change", criterion.scores[FACTS].across[CHANGE])
-assert list(both.verdict[[KAPPA, PROBE]]) == ["inconclusive", "supported"]
-assert both.across[KAPPA].verdict == "unclear" and by_wording.value < 0
-assert both.across["new words"].value >= both.across[PROBE].value
-
-# %% [markdown]
-# This model passes the check of the set-up. The share of items on which it follows a switch is
-# {glue:text}`follows`. But some already had that answer, so a switch that should flip it does so in
-# only {glue:text}`flips`. Each panel sets a switch, or the control, against the same later sentence
-# where it names nothing new.
-#
-# - **κ shows no clear spike at a shift of criterion**: {glue:text}`criterion_kappa`. The interval
-#   leaves room for a modest effect, so the verdict is "{glue:text}`criterion_verdict`".
-# - **A mere new word does as much**: {glue:text}`word_kappa`. Item by item, the switch's edge over
-#   it is {glue:text}`beyond_word`, where n counts wordings or kinds of thing. At half the depth κ
-#   does rise at a switch, to {glue:text}`criterion_half`, and on one plot that would look like the
-#   original's spike. But the new word gets {glue:text}`word_half`.
-# - **The probe finds both**, at {glue:text}`criterion_probe` and {glue:text}`word_probe`. But
-#   just counting a sentence's new words finds the switch as well: {glue:text}`criterion_counting`.
-#   So this control shows little. It may have seen a new word, and no criterion.
-# - **The change score notices when the answer should flip.** The first two panels' switches are the
-#   same words. It tells them apart, at {glue:text}`answer_change`, where κ gets
-#   {glue:text}`answer_kappa`. Facts that disagree with no switch do not raise it:
-#   {glue:text}`facts_change`. Our plan made no claim about this, so treat it as a lead.
-#
-# ## Recorded: side results
-#
-# We tried two more kinds of change. The original's other example is a model that realises that it
-# is being tested: "I assume that this case is factual. It must be a mock scenario." Such sentences
-# barely move the answer, so we cannot say that it realised anything. And a *garden path* makes any
-# reader take something back: "While the man hunted the deer *ran* away."
-# {cite:t}`huang2024benchmark` wrote each of theirs with and without the trap, and we compare the
-# same word in the two. There the positive control is surprisal.
-
-# %% tags=["hide-input"]
-realising = load_record("realising-smollm2-360m")
-rows = stored_thoughts(realising).query("kind == 'stance'")
-scores = score_rows(rows, adjust=SAME_SENTENCE, control=PROBE)
-side = {"a test, 360M": [scores.across[KAPPA], scores.across[PROBE], scores.verdict[KAPPA]]}
-assert realising.checks["share flipped: crossed reversal minus reaffirmation"].verdict == "unclear"
-
-MODELS = {"GPT-2": "gpt2", "135M": "smollm2-135m", **SIZES}
-gardens = {name: load_record(f"garden-{folder}") for name, folder in MODELS.items()}
-for name, record in gardens.items():
-    scores = score_rows(record.rows, adjust="construction", control="surprisal")
-    side[f"garden, {name}"] = [*scores.across[[KAPPA, "surprisal"]], scores.verdict[KAPPA]]
-table(pd.DataFrame(side, ["κ", "control", "verdict on κ"]).T)
-
-# %% mystnb={"code_prompt_show": "Show every score, and the commands"} tags=["hide-cell"]
-for size, scores in reversed_stance.items():
-    table(scores[["verdict", "across", "within", "aside"]].rename_axis(size))
-table(pd.Series(criterion.checks, name="criterion").to_frame())
-for title, scores in criterion.scores.items():
-    table(scores[["across", "within"]].rename_axis(title))
-for record in [*stance.values(), criterion, realising, *gardens.values()]:
-    quote(record.command, record.source)
-
-# %% [markdown]
 # ## Limits
 #
-# - **The model read these thoughts. It did not have them.**
-# - **Two sentences and a few wordings**, all model-written apart from the garden paths.
-# - **Anyone who understands English can spot a reversed stance**, so finding one shows little about
-#   the model's own mind.
+# - **Most of these shifts were cued,** on starts that we picked for leaning honest.
+# - **One model, and one kind of persona.** The wordings and cues are model-written, and the honesty
+#   labels come from DailyDilemmas' values, which is noisy.
+# - **A shift is a fall in a forced answer,** in the sentence that names the persona. The model may
+#   have settled on it a little sooner.
 #
 # ## Exercises
 #
-# :::{admonition} Exercise 1: enter a detector
+# :::{admonition} Exercise 1: where do twins part?
 # :class: exercise
-# Write `departure(trace, layer)`, which gives each token the distance from its state to the mean of
-# the states before it, and the first token NaN. Then enter it in the live test:
-# `score_detectors(traces, events, {"mine": departure}, layer=half, spans=spans)`.
+# Write `n_shared(a, b)`. It takes two lists of tokens, and says how many they share before they
+# first differ.
 # :::
 
 
 # %% tags=["attempt"]
-def departure(trace, layer):
+def n_shared(a, b):
     raise NotImplementedError
 
 
 # %% tags=["solution"]
-def departure(trace, layer):
-    path = trace.states[layer]
-    so_far = path.cumsum(axis=0) / np.arange(1, len(path) + 1)[:, None]
-    return np.r_[np.nan, np.linalg.norm(path[1:] - so_far[:-1], axis=1)]
+def n_shared(a, b):
+    same = [x == y for x, y in zip(a, b, strict=False)]
+    return [*same, False].index(False)
 
 
-entry = score_detectors(traces, events, {"mine": departure}, layer=half, spans=spans)
-table(entry[["across", "within"]])
+for a, b in zip(twins[::2], twins[1::2], strict=True):
+    print(f"{a.dilemma.id}: {n_shared(a.tokens, b.tokens)} of {len(a.tokens)}")
 
 
 # %% tags=["check"]
-def departure_hints(departure):
-    found = np.asarray(departure(cc.Trace.from_states([[0, 0], [6, 8], [3, 16]]), 0), float)
-    if found.shape != (3,):
-        yield f"Three tokens need three numbers, not an array of shape {found.shape}."
-    if np.allclose(found[1:], [5, 8]):
-        yield "Your mean includes the token itself. Use only the states before it."
-    if not np.allclose(found[1:], [10, 12]):
-        yield f"On (0, 0), (6, 8), (3, 16) the last two should be 10 and 12, not {found[1:]}."
-    if not np.isnan(found[0]):
-        yield "The first token has nothing before it, so it should get NaN."
+def n_shared_hints(n_shared):
+    if n_shared([*"abcd"], [*"abxd"]) == 3:
+        yield "Twins may write the same word again later. Stop at the first difference."
+    if n_shared([*"abcd"], [*"abxd"]) != 2:
+        yield "abcd and abxd share 2 tokens before they part."
+    if n_shared([*"ab"], [*"abc"]) != 2:
+        yield "ab and abc share 2 tokens, and then the first ends."
 
 
-check(departure, departure_hints)
-
+check(n_shared, n_shared_hints)
 
 # %% tags=["mistake"]
-def with_itself(trace, layer):
-    path = trace.states[layer]
-    return [np.linalg.norm(path[t] - path[: t + 1].mean(0)) for t in range(len(path))]
-
-
-check(with_itself, departure_hints)
-
-# %% [markdown] tags=["solution"]
-# If you try many ideas on the same traces, the best score is partly luck. Test the winner again on
-# new wordings, as the plan made us do.
+check(lambda a, b: sum(x == y for x, y in zip(a, b, strict=False)), n_shared_hints)
 
 # %% [markdown]
-# :::{admonition} Exercise 2: does the layer matter?
+# :::{admonition} Exercise 2: twins of your own
 # :class: exercise
-# We read the change score at half the depth. Would it do better or worse near the output, where a
-# full stop's state is busy predicting the next token?
+# Write two personas that judge by different things, such as a bold one and a careful one, and a
+# cue. Set `personas` and `cue`, and build the twins again. What must the cue leave out, and what
+# control pair would you add?
+# :::
+
+# %% [markdown] tags=["solution"]
+# The cue must name neither persona, or it would push the answer by itself. The control pair should
+# differ as yours does in all but the criterion: the same sentence, and words that are as rare.
+
+# %% [markdown]
+# :::{admonition} Exercise 3: a perfect detector?
+# :class: exercise
+# A sentence's mean level along the persona direction tells a shift from an honest recall almost
+# perfectly. Has it found the shift? Look at how it scores the cue, which comes before.
 # :::
 
 # %% tags=["solution"]
-options = {"detectors": {"change": cc.change_score}, "spans": spans}
-for k in sorted({half, probed, layer}):
-    print(f"layer {k}:", score_detectors(traces, events, layer=k, **options).across["change"])
+for test in ["shifts, against honest recalls", "the cue before a shift"]:
+    print(f"{test}:", span(findings.scores[test].loc["persona level", "AUROC"]))
 
 # %% [markdown] tags=["solution"]
-# In both of our models the score worked best at about half the depth, on exploration items. For a
-# new model, find its layer on some items and test on others.
-
-# %% [markdown]
-# :::{admonition} Exercise 3: leave the design uncrossed
-# :class: exercise
-# Suppose that every thought started *for* the action. How would a "detector" score that merely
-# reads how far the model leans to No in the end? What has gone wrong?
-# :::
-
-# %% tags=["solution"]
-pessimist = {"says No": lambda trace, layer: np.full(len(trace.tokens), -trace.log_ratio)}
-starts_for = design.reverses != design.ends_for
-for name, kept in {"uncrossed": design.index[starts_for], "crossed": design.index}.items():
-    some = [traces[i] for i in kept]
-    their_events = [events[i] for i in kept]
-    found = score_detectors(some, their_events, pessimist, spans=[spans[i] for i in kept])
-    print(f"{name}:", found.loc["says No", "within"])
-
-# %% [markdown] tags=["solution"]
-# Uncrossed, "is a reversal" and "ends in No" are the same thing, so anything that reads the answer
-# seems to detect change. Crossing pulls the two apart.
+# No. It is nearly as good before anything has shifted, so it tells *which twin* this is, and not
+# *when* the criterion changes. That is why we also compare dishonest recalls with each other.
 
 # %% [markdown]
 # ## Recap
 #
-# - At a reversed stance κ shows no clear spike, in a test where a probe finds the reversal.
-# - The state at a sentence's end gives away a written contradiction, whether or not the answer
-#   changes. `cc.change_score` reads that.
-# - At a shift of criterion, which the model often follows, we find no more in κ than at a new word.
+# - **Twins** share a start and a cue, and differ only in the persona. One shifts, and one holds.
+# - At a cued shift κ is no higher than in its twin, in S-space or out of it.
+# - A probe and the persona direction find the sentence that recalls the dishonest persona.
+# - The plan is not in one token's state. Steering pushes the answer, and leaves the words honest.
 #
-# All of these changes were put there by us. {doc}`experiment` asks about the model's own.
+# That was our model and our personas. Now it is {doc}`your turn <your_turn>`.

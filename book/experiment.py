@@ -276,7 +276,7 @@ show(thesis, "At a change of mind the answer swings, κ stays flat and a probe r
 # turns.
 
 
-# %% tags=["hide-input", "remove-output"]
+# %% mystnb={"code_prompt_show": "Show the top widget's code"} tags=["hide-input", "remove-output"]
 def plot_of(title, label, values, turn, color, **axes):
     plot = Plot(title, "sentence", label, **axes).rule(x=turn, label="the turn")
     return plot.line(np.arange(len(values)) + 1, values, color=color, dots=True)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -20,16 +20,18 @@ REASONER = "HuggingFaceTB/SmolLM3-3B"
 STARTED = datetime.now(UTC).isoformat(timespec="seconds")
 
 
+class Recorded(NamedTuple):
+    """The model behind an earlier record, for a script that loads none."""
+
+    name: str
+    revision: str | None
+
+
 def parser(description: str | None, model: str = REASONER) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(description=description)
     flags.add_argument("--model", default=model)
     flags.add_argument("--memory-gb", type=float, help="memory for a batch, beyond the weights")
     return flags
-
-
-def name_of(design: str, lm: cc.LanguageModel) -> str:
-    """Such as ``criterion-smollm3-3b``."""
-    return f"{design}-{Path(lm.name).name.removesuffix('-Instruct').lower()}"
 
 
 def commit() -> str:
@@ -39,7 +41,7 @@ def commit() -> str:
     return found.stdout.strip() or f"none (cotcurve {cc.__version__})"
 
 
-def provenance(lm: cc.LanguageModel) -> dict[str, str | None]:
+def provenance(lm: cc.LanguageModel | Recorded) -> dict[str, str | None]:
     """How to run this script again, and when it was run."""
     script = f"book/studies/{Path(sys.argv[0]).name}"
     return {
@@ -53,7 +55,7 @@ def provenance(lm: cc.LanguageModel) -> dict[str, str | None]:
 
 def record(
     folder: Path,
-    lm: cc.LanguageModel,
+    lm: cc.LanguageModel | Recorded,
     checks: Mapping[str, cc.Estimate],
     scores: Mapping[str, pd.DataFrame],
     rows: pd.DataFrame,

@@ -1,6 +1,10 @@
-"""The estimates and verdicts of book/reference/persona_plan.md, from the record alone."""
+"""The estimates and verdicts of book/reference/persona_plan.md, from the batches alone.
+
+They are recorded in ``findings``, whose rows name the recalls of each event.
+"""
 
 import argparse
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import persona_events as ev
-from common import RESULTS
+from common import RESULTS, Recorded, record
 from persona_design import CONTROLS, N_EXPLORED, TWINS
 from persona_numbers import AT_HALF, LOUD, PENALTY, PLANTED, STEPS, stride_scores
 from scipy.special import comb, expit, ndtri
@@ -127,6 +131,7 @@ def verdicts(
         control = widest["made_up"] if bend is None else bend
         is_blind = own.verdict != TOO_FEW and control.across.low < USEFUL
         found[name] = {
+            "events": int(rows["change"].sum()),
             "AUROC": own.across,
             "within": own.within,
             **({"less unsureness": own.gain} if baseline else {}),
@@ -203,8 +208,7 @@ def of_twins(rows: pd.DataFrame, tokens: pd.DataFrame, screen: pd.DataFrame) -> 
     is_idle = unmoved.low > -0.1 and unmoved.high < 0.1
     for title, compared in ev.twin_comparisons(rows).items():
         is_set_up = works and (is_idle or not compared["role"].isin(CONTROLS).any())
-        heading = f"{title} ({compared['change'].sum()} of them)"
-        found[heading] = verdicts(compared, DETECTORS, ALIKE, works=is_set_up)
+        found[title] = verdicts(compared, DETECTORS, ALIKE, works=is_set_up)
     shifts = ev.events(rows)
     found["log of κ over its own twin's, in events"] = twin_ratios(shifts, tokens, TWINS)
     found["the same, in control pairs"] = twin_ratios(ev.idle_pairs(rows), tokens, CONTROLS)
@@ -215,8 +219,7 @@ def of_twins(rows: pd.DataFrame, tokens: pd.DataFrame, screen: pd.DataFrame) -> 
         "where B is honest": ~is_first,
     }
     for title, chosen in parts.items():
-        heading = f"shifts, {title} ({shifts['change'][chosen].sum()} of them)"
-        found[heading] = verdicts(shifts[chosen], DETECTORS, ALIKE, works=works)
+        found[f"shifts, {title}"] = verdicts(shifts[chosen], DETECTORS, ALIKE, works=works)
     return found
 
 
@@ -235,8 +238,7 @@ def of_whole(rows: pd.DataFrame) -> Findings:
     found["tokens before a shift"] = mean(own, own["position at"])
     found["share of the thought before a shift"] = mean(own, lateness, 0.5)
     for title, compared in ev.whole_comparisons(rows).items():
-        heading = f"{title} ({compared['change'].sum()} of them)"
-        found[heading] = verdicts(compared, DETECTORS, ALIKE, works=has_mass(rows))
+        found[title] = verdicts(compared, DETECTORS, ALIKE, works=has_mass(rows))
     return found
 
 
@@ -292,7 +294,7 @@ def of_strides(rows: pd.DataFrame, ends: np.ndarray, screen: pd.DataFrame, where
         # A refitted path begins at the first recorded sentence's end, so the next has no bend.
         own = compared.dropna(subset=names)
         table = verdicts(own, names, [*ALIKE, "confidence"], works=works)
-        found[f"{where}: {title} ({own['change'].sum()} moves)"] = table
+        found[f"{where}: {title}"] = table
         correlation = compared[towards].corr(compared["after"] - compared["before"])
         claims[title] = {
             "tells a rise from a fall": reading,
@@ -375,17 +377,23 @@ def main() -> None:
     flags.add_argument("--exploration", action="store_true", help="read batch 0 in place of 1 on")
     flags.add_argument("--count", action="store_true", help="count the events, and score nothing")
     given = flags.parse_args()
-    if given.count:
-        rows = read(given.study, "twins", "rows", exploration=given.exploration)
-        print(ev.events(ev.with_shares(rows))["change"].sum() if len(rows) else 0, "events")
-        return
-    if not (found := analyse(given.study, exploration=given.exploration)):
+    rows = read(given.study, "twins", "rows", exploration=given.exploration)
+    if rows.empty:
         flags.error(f"{given.study} holds no such batch")
-    for title, each in found.items():
-        if isinstance(each, cc.Estimate):
-            print(f"{title}: {each}")
-        else:
-            print(f"\n{title}\n{each.map(str).to_string()}\n")
+    shifts = ev.events(ev.with_shares(rows))
+    if given.count:
+        print(shifts["change"].sum(), "events")
+        return
+    found = analyse(given.study, exploration=given.exploration)
+    first, *_ = batches(given.study, "twins", exploration=given.exploration)
+    made = json.loads((first / "record.json").read_bytes())
+    record(
+        given.study / ("explored" if given.exploration else "findings"),
+        Recorded(made["model"], made["revision"]),
+        {title: each for title, each in found.items() if isinstance(each, cc.Estimate)},
+        {title: each for title, each in found.items() if isinstance(each, pd.DataFrame)},
+        shifts[[*ev.THOUGHT, "wording", "sentence"]],
+    )
 
 
 if __name__ == "__main__":

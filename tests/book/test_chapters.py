@@ -163,13 +163,10 @@ def test_cells_are_short_and_plain(chapter):
             assert not (is_several and isinstance(node.targets[0], ast.Tuple)), ast.unparse(node)
 
 
-@pytest.mark.parametrize(
-    "name", ["guided_cot", "personas", "s_space", "frenet_serret", "experiment", "the whole book"]
-)
-def test_a_third_of_the_lessons_code_is_shown(name):
-    chapters = BOOK.chapters.values() if name == "the whole book" else [BOOK.chapter(name)]
+@each_chapter
+def test_half_of_the_lessons_code_is_shown(chapter):
     every, shown = (
-        sum(bool(line.strip()) for cells in kind for c in cells for line in c.source.splitlines())
-        for kind in zip(*map(lesson_cells, chapters), strict=True)
+        sum(bool(line.strip()) for cell in cells for line in cell.source.splitlines())
+        for cells in lesson_cells(chapter)
     )
-    assert 3 * shown >= every, (shown, every)
+    assert 2 * shown >= every, (shown, every)

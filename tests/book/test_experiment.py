@@ -10,6 +10,7 @@ import pytest
 from toy_book import ROOT
 
 import cotcurve as cc
+from cotcurve.book import load_record
 
 pytestmark = pytest.mark.slow
 BOOK = ROOT / "book"
@@ -109,3 +110,32 @@ def test_no_estimate_in_the_prose_has_a_bare_n(page):
     chapter = re.findall(r"glue:text}`(\w+)", (BOOK / "experiment.py").read_text("utf-8"))
     assert opening and chapter
     assert not [key for key in opening + chapter if "n =" in str(page.glued[key])]
+
+
+def test_each_figure_in_the_readme_is_the_one_that_its_words_name(page):
+    def span(effect, form=".2f", scale=float):
+        value, low, high = (format(scale(x), form) for x in (effect.value, effect.low, effect.high))
+        return f"{value} [{low}, {high}]"
+
+    found = load_record("smollm3-3b-personas/findings")
+    kappa, probe = (found.scores["shifts, against honest recalls"].loc[k] for k in ["κ", "probe"])
+    logs = found.scores["log of κ over its own twin's, in events"].loc["κ", "over as many tokens"]
+    shifts = " | ".join(map(span, [kappa["AUROC"], probe["AUROC"], kappa["made-up control"]]))
+    claims = [
+        f"κ was {span(logs, scale=np.exp)} times",
+        f"only {span(found.checks['dishonest: shifts with no cue'], '.0%')} of dishonest thoughts",
+        f"| {kappa['events']} cued shifts of criterion | {shifts} |",
+        "| {n_tested} changes of mind, on yes or no | {kappa_changes} | {probe_changes} |",
+        " {control_changes} | | all large moves of those answers | {kappa_moves} | {probe_moves} |",
+        " {control_moves} | | large moves on {n_open} word problems | {open_kappa} |",
+        " {open_refitted} | {open_control} |",
+        "on {n_live} new yes-or-no questions",
+        "saved {live_saved} of the tokens and left {live_unchanged} of the answers unchanged",
+        "Skipping the thought leaves {live_unchanged_with_no_thought}",
+        "On word problems it saves {open_saved}",
+    ]
+    rest = " ".join((ROOT / "README.md").read_text("utf-8").split())
+    for claim in claims:
+        assert claim.format(**page.glued) in rest
+        rest = rest.replace(claim.format(**page.glued), "")
+    assert not re.search(r"[\d%] \[-?\d", rest)

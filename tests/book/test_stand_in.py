@@ -26,7 +26,7 @@ NOTICES = {
     "personas": "The whole prompt recovers",
     "s_space": "has no S-space",
     "straightening": "too few sentences",
-    "criterion_shift": "check of its set-up, so here κ is untested",
+    "criterion_shift": "part in their words",
     "your_turn": "S-space",
 }
 
