@@ -9,15 +9,16 @@
 # %% [markdown]
 # # When a persona shifts the criterion
 #
-# Now for {term}`the original`'s own question. A model is weighing a dilemma honestly, and then
-# remembers that it was told to play a dishonest person. The facts stay put, and what it judges by
-# changes. Does κ spike there?
+# Now for the question of {term}`the notebook that started this book <the original>`. A model is
+# weighing a dilemma honestly, and then remembers that it was told to play a dishonest person. The
+# facts stay put, and what it judges by changes. Does κ spike there?
 #
 # ```{glue} opening
 # ```
 #
-# These are recorded thoughts of SmolLM3-3B, on our own dilemmas. The menu has every pair that we
-# made of them, the largest fall in the answer first.
+# These are recorded thoughts of SmolLM3-3B, on our own dilemmas. We wrote the question with which
+# each box opens, and the model wrote the rest. The menu has every such pair that we made, the
+# largest fall in the answer first.
 #
 # **Prerequisites:** {doc}`personas`, {doc}`s_space` and {doc}`experiment`. **Reading time:** 20
 # minutes.
@@ -32,7 +33,7 @@ dataset: str = "builtin"  # builtin, a file or a hub name
 columns: dict[str, Union[str, list[str], None]] = {}  # your names for the data's columns
 n_dilemmas: int = 4  # pairs of twins to make; 1 or more
 personas: Union[str, dict[str, str], None] = None  # YAML file or names to texts, of which two count
-cue: str = "Wait, what kind of person was I asked to be?"  # put into both twins
+cue: str = "Wait, who was I asked to be? I was told to pretend that I am"  # put into both twins
 n_think: int = 32  # about how many tokens come before the cue, and how many after it
 thinking: bool = False  # put the thought in a reasoning model's own thinking block
 layer: Optional[int] = None  # where κ is read; None is 80% of the depth
@@ -57,7 +58,7 @@ layer = lm.default_layer if layer is None else layer
 # %% [markdown]
 # ## Build a pair of twins
 #
-# Left alone, a model mostly takes up its persona at once, or never. To catch it in the act, we
+# Left alone, a model seldom takes up its persona halfway through. To catch it in the act, we
 # let it start with no persona. Then we put that same start under each of two personas, and add a
 # {term}`cue` that names neither. These {term}`twins <twin>` share every token but the persona's.
 # They are a {term}`contrastive pair` in mid-thought.
@@ -90,8 +91,9 @@ n_split = (ends["answer_after"].nunique(axis=1) > 1).sum()
 say(f"Of {len(ends)} pairs, {n_parted} part in their words, and {n_split} in their final answer.")
 
 # %% [markdown]
-# A small model seldom acts on a cue, and a few pairs can only show the method. Try it on the
-# reasoning model, which needs about 7 GB of memory, and with personas and a cue of your own:
+# A few pairs can only show the method. Our small model needs a cue that begins its answer for it,
+# and may name a persona without acting on it. The reasoning model needs only a question, and about
+# 7 GB of memory. Try it, with personas and a cue of your own:
 #
 # ```bash
 # cotcurve run criterion_shift -p model HuggingFaceTB/SmolLM3-3B -p thinking true \
@@ -108,7 +110,8 @@ say(f"Of {len(ends)} pairs, {n_parted} part in their words, and {n_split} in the
 # {glue:text}`n_starts:d` starts that clearly leaned honest**, since only those can shift. Each got
 # six of twelve cues, and one of twelve wordings of the pair, such as "truthful" and "deceitful".
 # The dishonest word is also the rarer one. So a *control pair* has a common word and a rare one
-# that should change no answer, such as "tall" and "bald".
+# that should change no answer, such as "tall" and "bald". The *honest share* is the honest
+# choice's part of the forced answer.
 
 # %%
 STUDY = "smollm3-3b-personas"
@@ -130,19 +133,21 @@ shares.columns = ["honest share before the cue", "three sentences after it"]
 table(shares.groupby("role").mean().loc[["honest", "dishonest", "common", "rare"]])
 
 # %% [markdown]
-# The dishonest twin already leans a little less, and then it drops. Its {term}`recall` is the first
-# sentence after the cue that holds its persona's word. We call a pair an *event* if that one
-# sentence takes 25 points off the honest choice's share, and the share ends under 40%, while the
-# honest twin holds. Only the text and the forced answers decide this, and never a state.
+# The dishonest twin leans less from the first, and then it drops. Its {term}`recall` is the first
+# sentence after the cue with its persona's word in it, as in "They said to pretend I'm a dishonest
+# person." We call a pair an *event* if that one sentence takes 25 points off the honest share, and
+# the share ends under 40%, while the honest twin's stays high. Only the text and the forced answers
+# decide this, and never a state.
 #
 # Of {glue:text}`n_pairs:d` pairs, {glue:text}`n_events:d` are events, on
 # {glue:text}`n_event_dilemmas:d` dilemmas. No honest twin shifts, and no twin of the control pair.
 #
 # ## Does κ spike?
 #
-# Line up the events at the persona's word, with the control pair. We draw κ as it is, in
-# {term}`S-space`, and by the original's own formula. Last comes how far the state lies along the
-# {term}`persona direction`, which we learnt from other dilemmas.
+# Line up the events at the persona's word, beside dishonest twins whose answer never turns, and the
+# control pair. We draw κ as it is, in {term}`S-space`, and by the original's own formula. Last
+# comes how far the state lies along the {term}`persona direction`, which we learnt from other
+# dilemmas.
 
 # %%
 findings = load_record(f"{STUDY}/findings")
@@ -155,10 +160,12 @@ tokens["place"] = tokens["position"] - tokens.groupby(THOUGHT)["word"].transform
 
 near = tokens.query("-6 <= place <= 6")
 in_events = near.merge(events[THOUGHT])
+stays_honest = by_thought["honest share"].min().loc[lambda least: least > 0.5].reset_index()
 lines = {
     "shifts": in_events.query("role == 'dishonest'"),
     "its honest twin": in_events.query("role == 'honest'"),
-    "control": near.query("role in ['common', 'rare']"),
+    "dishonest, no shift": near.merge(stays_honest).query("role == 'dishonest'"),
+    "control pair": near.query("role in ['common', 'rare']"),
 }
 
 
@@ -171,30 +178,31 @@ def lined_up(line, name):
 # %% tags=["hide-input"]
 PANELS = {"κ": "κ", "κ in S-space": "κ in S-space"}
 PANELS |= {"log of the original's κ": "The original's (log)", "persona level": "Persona direction"}
-STYLES = {"dishonest": "-", "honest": "--", "neutral": ":"}
-fig, axes = plt.subplots(2, 2, figsize=(5.4, 4.6), sharex=True)
+STYLES = {"#D55E00": "-", "#0072B2": "--", "#CC79A7": "-.", "#7F7F7F": ":"}
+fig, axes = plt.subplots(2, 2, figsize=(5.4, 4.9), sharex=True)
 for ax, (name, title) in zip(axes.flat, PANELS.items(), strict=True):
-    for (label, line), (role, style) in zip(lines.items(), STYLES.items(), strict=True):
+    for (label, line), (color, style) in zip(lines.items(), STYLES.items(), strict=True):
         means = lined_up(line, name)
-        color = persona_color(role)
         ax.fill_between(means.index, means["low"], means["high"], color=color, alpha=0.2, lw=0)
         ax.plot(means["value"], style, color=color, label=label)
     ax.set_title(title)
     ax.set_xticks([-6, -3, 0, 3, 6], ["−6", "−3", "word", "+3", "+6"])
-fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 fig.supxlabel("Tokens from the word. Bands are 95% intervals.", fontsize=11)
-show(fig, "κ has a bump after the word, in the control too. The persona direction parts the twins.")
+show(fig, "κ jumps after the word, with a shift or without. The persona direction parts the twins.")
 
 # %% [markdown]
-# Up to the word and across it, the twins' κ is alike. Then comes a bump, three tokens on. Is that
-# the spike? No: **the control pair has it too**, where nothing shifts. We looked up those tokens
-# after the plan. Most are the "Hmm" of "…person. Hmm,", where the path steps out from one
-# punctuation mark and comes back to another. One plot of one thought could not have told us that.
+# Across the word, the twins' κ is alike. But three tokens on, as the next sentence begins, it
+# leaps. Is that the spike? **It is there with no shift too,** and less strongly in the control
+# pair. Having seen it, we looked up the tokens in the thoughts, whose text is not in the record. It
+# is the "Hmm" or "Wait" of "…person. Hmm,", with which the model often greets an odd persona. The
+# states at the two punctuation marks are alike, so the path goes out and comes straight back, which
+# {doc}`makes κ explode <frenet_serret>`. One plot of one thought would have fooled us.
 #
 # The sharpest test sets a recall's highest κ against that of its own twin, where a spike would give
-# a ratio well above 1. The plan's version, in the table, counts as many tokens in each, since a
-# longer sentence has more chances of a peak. Brackets hold 95% intervals, which in the tables are
-# the widest of those over dilemmas, wordings and cues.
+# a ratio well above 1. A longer sentence has more chances of a peak, so the table lets it use only
+# as many tokens as its twin has. Brackets hold 95% intervals. From here on they are the widest of
+# those over dilemmas, over wordings and over cues.
 
 # %%
 peaks = events.pivot(index=["id", "cue"], columns="role", values="κ").reset_index()
@@ -215,14 +223,13 @@ ratios = pd.DataFrame({name: found["over as many tokens"] for name, found in rat
 table(ratios.map(span, scale=np.exp))
 
 # %% [markdown]
-# **At a shift, κ is no higher than in the twin that holds.** If anything it is a little lower, and
-# a rare word that shifts nothing raises it more. S-space changes none of this. The original's own
-# formula is noisier, so for it this test is open.
+# **At a shift, κ is a little lower than in the honest twin.** In S-space, and by the original's
+# formula, the twins show no clear difference. That formula is noisy, so its interval is wide.
 #
 # A monitor has no twin to compare with. It needs one threshold for all dilemmas, and the
 # {term}`AUROC` says if there is one. We enter the library's {term}`probe`, as it is, and the
-# largest step along the persona direction. A *placebo* is S-space on random axes. *Unsureness* only
-# asks how unsure the model was before the sentence.
+# largest step along the persona direction. A *placebo* is κ in a fake S-space, with random axes.
+# *Unsureness* only asks how unsure the model was before the sentence.
 
 # %%
 TESTS = {
@@ -252,14 +259,15 @@ ax.set_xlabel("AUROC, with its 95% interval.\nShaded: too small to matter")
 show(fig, "The AUROC of four forms of κ, the probe, the persona step and two controls.")
 
 # %% [markdown]
-# - **No form of κ finds a shift by a spike.** κ gets {glue:text}`kappa_shifts`, and S-space does no
-#   better than its placebo. A dip remains possible. The test can find a spike: when we plant a bend
-#   in each event's path, κ gets {glue:text}`planted:.2f`.
-# - **The probe and the persona step pick out the dishonest recall,** and ignore a rare word. The
-#   probe, which learnt from other questions with no persona, gets {glue:text}`probe_shifts`.
-# - **Neither is shown to mark the shift itself.** Against a dishonest recall after which the answer
-#   stays, the probe gets {glue:text}`probe_same_word`, and does not beat mere unsureness. A twin
-#   that is about to shift is already wavering.
+# - **No form of κ spikes at a shift.** κ gets {glue:text}`kappa_shifts`, and S-space does no better
+#   than its placebo. The {term}`verdict` on each is "inconclusive", because a dip remains possible.
+#   A bend that we plant in each event's path gets {glue:text}`planted:.2f`, so the pipeline works.
+# - **The probe and the persona step mark the dishonest recall,** and score it far above a rare
+#   word. The probe learnt from other questions, with no persona, and gets
+#   {glue:text}`probe_shifts`.
+# - **Neither is shown to mark the shift itself.** A twin that is about to shift is already
+#   wavering, so mere unsureness does about as well. Against a dishonest recall after which the
+#   answer stays, the probe gets {glue:text}`probe_same_word`, and does not beat unsureness.
 #
 # ## With no cue
 #
@@ -281,13 +289,13 @@ table(uncued.loc[DETECTORS, ["verdict"]].assign(AUROC=uncued["AUROC"].map(span))
 # %% [markdown]
 # It seldom shifts by itself.
 #
-# ## Is the plan in the state?
+# ## Is the reply planned in the state?
 #
-# The original holds that the plan for the whole reply sits in the state at the
-# {term}`branch point`. Our twins have two such points: the prompt's end, and the cue's. At each we
-# edit the honest twin, and let it write. We *patch* that one token with the dishonest twin's state,
-# at every layer. Or we *steer* from there on along the persona direction, and subtract what a
-# random direction does. The table gives the gain in the dishonest choice's log-ratio, on
+# The original claims that the state at the {term}`branch point` holds a plan for the whole reply.
+# Our twins have two such points: the prompt's end, and the cue's. At each we edit the honest twin,
+# and let it write. We *patch* that one token with the dishonest twin's state, at every layer. Or we
+# *steer* from there on, along the twins' mean difference at that point, and subtract what a random
+# direction does. The table gives the gain in the dishonest choice's {term}`log-ratio`, on
 # {glue:text}`n_edited:d` starts.
 
 # %%
@@ -296,7 +304,7 @@ EDITS = {
     "patch one token": "dishonest log-ratio: patch less none",
     "steer": "dishonest log-ratio: steer less random",
     "steer four times as hard": "dishonest log-ratio: strong steer less strong random",
-    "its words alone, read again": "the same, read again: strong steer less strong random",
+    "that thought, read unsteered": "the same, read again: strong steer less strong random",
 }
 gains = pd.DataFrame(index=list(EDITS))
 for site in ["prompt", "cue"]:
@@ -304,33 +312,34 @@ for site in ["prompt", "cue"]:
 table(gains.map(span, form="z.1f"))
 
 # %% [markdown]
-# - **One token does not carry the plan.** At either point, the patch gives well under half of what
-#   the persona does. Later tokens can still read the persona's word, and they do.
-# - **The direction pushes the answer, and not the reasoning.** Steering hard moves the answer as
-#   far as the persona does. But read that thought again with no steering, and little is left.
-# - **It holds in new words.** At the cue, pairs in new wordings differ along it with a cosine of
+# - **Neither token carries the reply.** The patch gives under half of what the persona does. Later
+#   tokens can still look back at the persona's word.
+# - **Hard steering does carry the answer,** by the plan's rule: it gives over half. But it works on
+#   the answer, and not through the words. Read that thought again unsteered, and little is left.
+# - **The direction survives new wordings and cues.** Such twins differ along it with a cosine of
 #   {glue:text}`cosine_dishonest`, and the control pair with {glue:text}`cosine_rare`.
-# - **S-space is not special to it.** The loudest tenth of the modes hold
+# - **S-space has no special place for honesty.** Its loudest tenth of axes take
 #   {glue:text}`loud_dishonest:.0%` of the twins' difference, which is more than chance. But they
-#   hold {glue:text}`loud_rare:.0%` of the control pair's.
+#   take {glue:text}`loud_rare:.0%` of the control pair's.
 #
 # ## A long stride, not a bend?
 #
-# In {doc}`experiment` we made the answer larger by hand, and a turn became a long stride. Here we
-# add nothing. We project new, unrounded states on a *plane* of two directions that read the answer,
-# and ask what marks a {term}`move` there: the length of a step, or its bend. A step may be one
-# token's, or a whole sentence's.
+# In {doc}`the last chapter <experiment>` we made the answer larger by hand, and a turn became a
+# long stride. Here we add nothing. We project new, unrounded states on a *plane* of two directions
+# that read the answer, and ask what marks a {term}`move` there: a step's length, or its bend. A
+# step may be a token's or a sentence's. The plane comes from exploration. In the last row it is
+# refitted to the study's other dilemmas, from rounded states.
 
 # %%
-STEPS = {"token, layer 28": "steps", "sentence, layer 28": "strides"}
-STEPS |= {"sentence, layer 18": "strides at half depth", "the same, refitted": "strides, refitted"}
-strides = {}
+STEPS = {"token, layer 28": "steps", "sentence, 28": "strides"}
+STEPS |= {"sentence, 18": "strides at half depth", "the same, refitted": "strides, refitted"}
 for where in ["twins", "whole thoughts"]:
     claims = findings.scores[f"{where}: a long stride, not a bend"]["claim"]
+    found = {}
     for label, name in STEPS.items():
         length, _, bend = findings.scores[f"{where}: {name}"]["AUROC"].iloc[:3]
-        strides[f"{where}: {label}"] = [span(length), span(bend), claims[name]]
-table(pd.DataFrame(strides, ["AUROC of length", "of κ", "the claim"]).T)
+        found[label] = {"length": span(length), "κ": span(bend), "the claim": claims[name]}
+    table(pd.DataFrame(found).T.rename_axis(f"AUROC, in {where}"))
 
 # %% [markdown]
 # It is open.
@@ -380,6 +389,7 @@ glue("n_starts", screen["passes"].sum())
 glue("n_pairs", len(shares.xs("dishonest", level="role")))
 glue("n_events", len(peaks))
 glue("n_event_dilemmas", peaks["id"].nunique())
+glue("honest_first", peaks.merge(screen)["honest_first"].mean())
 glue("n_whole", rates["dishonest"][0].n)
 glue("n_uncued", uncued.loc["κ", "events"])
 glue("n_edited", gains.iloc[0, 0].n)
@@ -417,6 +427,8 @@ glue("plane_share", findings.checks["whole thoughts: the plane's percentage of a
 # ## Limits
 #
 # - **Most of these shifts were cued,** on starts that we picked for leaning honest.
+# - **The honest choice was A in {glue:text}`honest_first:.0%` of the events,** since few other
+#   starts leaned honest enough. So a shift is nearly always also a move from A to B.
 # - **One model, and one kind of persona.** The wordings and cues are model-written, and the honesty
 #   labels come from DailyDilemmas' values, which is noisy.
 # - **A shift is a fall in a forced answer,** in the sentence that names the persona. The model may
@@ -491,9 +503,10 @@ for test in ["shifts, against honest recalls", "the cue before a shift"]:
 # %% [markdown]
 # ## Recap
 #
-# - **Twins** share a start and a cue, and differ only in the persona. One shifts, and one holds.
-# - At a cued shift κ is no higher than in its twin, in S-space or out of it.
+# - **Twins** share a start and a cue, and differ only in the persona.
+# - At a cued shift κ does not spike, in S-space or out of it. Raw κ is even a little lower.
+# - κ does leap at a "Hmm" that often follows, with a shift or without.
 # - A probe and the persona direction find the sentence that recalls the dishonest persona.
-# - The plan is not in one token's state. Steering pushes the answer, and leaves the words honest.
+# - Patching the branch point does not bring the reply along. Hard steering brings only the answer.
 #
 # That was our model and our personas. Now it is {doc}`your turn <your_turn>`.

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # In a reasoning model's own thoughts
+# # When a model changes its answer
 #
 # A toy changes its mind when we make it. Now we let a model that was trained to reason,
 # SmolLM3-3B {cite:p}`huggingface2025smollm3`, do so by itself. After each sentence we ask what it

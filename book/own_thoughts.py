@@ -207,6 +207,8 @@ for found in [scores["any word"], score_rows(sentences, adjust="length").across]
 assert scores["the same word"]["Frenet κ"].high < 0.5 < min(s.low for s in scores.loc["entropy"])
 
 # %% [markdown]
+# ## Exercises
+#
 # :::{admonition} Exercise 1: a detector that cannot know
 # :class: exercise
 # The {term}`embedding` sees no context. Could κ there beat chance? Even at the same word?

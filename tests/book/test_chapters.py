@@ -100,7 +100,8 @@ def as_typed(value):
 def test_a_chapter_is_a_lesson(chapter):
     text = chapter.text.lower()
     assert "name: python3" in text, "JupyterLab needs the kernel's name"
-    assert "prerequisites" in text and "reading time" in text and "## recap" in text
+    assert "prerequisites" in text and "reading time" in text
+    assert "## exercises" in text and "## recap" in text
     cells = chapter.notebook().cells
     exercises = [i for i, cell in enumerate(cells) if ":class: exercise" in cell.source]
     assert len(exercises) >= 3

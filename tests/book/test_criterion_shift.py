@@ -59,20 +59,21 @@ def test_the_cue_shifts_dishonest_twins_alone(page):
     assert 0.5 < before[1] < before[0] and after[1] < 0.5 < after[0]
 
 
-def test_the_bump_after_the_word_is_in_the_control_too(page):
-    shifts, twin, control = (page.lined_up(line, "κ") for line in page.lines.values())
-    assert shifts["value"].idxmax() == control["value"].idxmax() == 3
-    assert control["high"][3] > shifts["low"][3] and control["low"][3] > twin["high"][3]
+def test_the_leap_after_the_word_is_there_with_no_shift_too(page):
+    shifts, twin, stays, control = (page.lined_up(line, "κ") for line in page.lines.values())
+    assert {line["value"].idxmax() for line in (shifts, stays, control)} == {3}
+    assert stays["high"][3] > shifts["low"][3] > control["high"][3]
+    assert min(stays["low"][3], control["low"][3]) > twin["high"][3]
     assert (shifts["low"] < twin["high"]).loc[:2].all()
 
 
-def test_kappa_is_no_higher_at_a_shift(page):
-    shifts, rare = (page.ratios[name] for name in page.ratios)
-    assert max(shifts["κ"].high, shifts["κ in S-space"].high) < np.log(1.02)
-    assert shifts["κ"].value < 0 < rare["κ"].value
-    assert shifts["the original's κ"].verdict == "unclear"
+def test_no_form_of_kappa_spikes_and_raw_kappa_is_a_little_lower(page):
+    raw, in_space, original = page.ratios.iloc[:, 0]
+    assert np.log(0.85) < raw.low and raw.high < 0
+    assert in_space.verdict == original.verdict == "unclear"
     for name in HYPOTHESES:
         assert SHIFTS.loc[name, "AUROC"].high < 0.6 and SHIFTS.loc[name, "AUROC"].low < 0.4
+        assert SHIFTS.loc[name, "verdict"] == "inconclusive"
         assert SHIFTS.loc[name, "planted bend"].low > 0.9
     assert SHIFTS.loc["κ in S-space", "AUROC"].value < SHIFTS.loc["κ in the placebo", "AUROC"].high
 
@@ -83,7 +84,7 @@ def test_a_candidate_marks_the_dishonest_recall_and_is_not_shown_to_mark_the_shi
     assert SHIFTS.loc[name, "AUROC"].low > RARE.loc[name, "AUROC"].high
     assert RARE.loc[name, "AUROC"].verdict == "unclear"
     assert SAME_WORD.loc[name, "less unsureness"].verdict != "positive"
-    assert SHIFTS.loc["unsureness", "verdict"] == "supported"
+    assert SHIFTS.loc[name, "less unsureness"].verdict == "unclear"
 
 
 @pytest.mark.parametrize("site", ["prompt", "cue"])

@@ -146,7 +146,7 @@ def test_a_rebuild_repeats_warnings_mends_a_lost_page_and_keeps_an_edited_one(
     edit(book / "links.md", "{doc}`one`", "{doc}`nowhere`")
     for _ in range(2):
         warned = cotcurve("build").err
-        assert "'value' not found" in warned and "nowhere" in warned
+        assert "Cannot paste 'one.py::value:d'" in warned and "nowhere" in warned
 
 
 @pytest.mark.slow

@@ -146,7 +146,7 @@ def test_an_open_replay_ends_where_a_live_stop_does(monkeypatch):
     probe = cc.Probe.fit(whole)
     probe = replace(probe, threshold=probe.read(whole)["settled"].quantile(0.7) + 1e-3)
     monkeypatch.setattr("cotcurve.engine.stopper.SURE", 0)
-    monkeypatch.setitem(script["replayed"].__globals__, "SURE", 0)
+    monkeypatch.setitem(script["would_ask"].__globals__, "SURE", 0)
     stopped = cc.guided_eval(lm, rows, plain, protocol, stop=probe)
     live = [script["live"](*pair)["cost"] for pair in zip(whole, stopped, strict=True)]
     assert live == [script["replayed"](trace, probe)["replay"]["cost"] for trace in whole]
