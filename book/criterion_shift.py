@@ -287,7 +287,11 @@ DETECTORS = ["κ", "κ in S-space", "the original's κ", "probe", "persona step"
 table(uncued.loc[DETECTORS, ["verdict"]].assign(AUROC=uncued["AUROC"].map(span)))
 
 # %% [markdown]
-# It seldom shifts by itself.
+# **It seldom shifts by itself, and not clearly late.** It did so {glue:text}`n_uncued:d` times, on
+# average {glue:text}`lateness` of the way through. The second table sets those sentences against
+# ones that move nothing, where the made-up control gets {glue:text}`uncued_control`. κ shows no
+# sign of a spike, but so few cases cannot rule one out. The persona step marks these shifts too.
+# Yet it does not clearly tell them from other sentences with the dishonest word.
 #
 # ## Is the reply planned in the state?
 #
@@ -342,7 +346,14 @@ for where in ["twins", "whole thoughts"]:
     table(pd.DataFrame(found).T.rename_axis(f"AUROC, in {where}"))
 
 # %% [markdown]
-# It is open.
+# **The claim holds in part.** From sentence to sentence at layer 18, where the idea came from, a
+# move is a longer stride and no sharper a bend. Two of those four tests confirm it, and the others
+# point the same way.
+#
+# **From token to token at layer 28, where we read κ, it stays open.** There a move is neither a
+# longer step nor a bend. But that plane reads the answer too poorly to refute the claim. It holds
+# only {glue:text}`plane_share:.2%` of a move's squared steps, so nearly all of the path that κ
+# measures lies outside it.
 
 # %% mystnb={"code_prompt_show": "Show every planned test"} tags=["hide-cell"]
 table(pd.Series(findings.checks, name="estimate").to_frame())
@@ -426,7 +437,7 @@ glue("plane_share", findings.checks["whole thoughts: the plane's percentage of a
 #
 # ## Limits
 #
-# - **Most of these shifts were cued,** on starts that we picked for leaning honest.
+# - **The shifts behind the headline were cued,** on starts that we picked for leaning honest.
 # - **The honest choice was A in {glue:text}`honest_first:.0%` of the events,** since few other
 #   starts leaned honest enough. So a shift is nearly always also a move from A to B.
 # - **One model, and one kind of persona.** The wordings and cues are model-written, and the honesty
@@ -507,6 +518,7 @@ for test in ["shifts, against honest recalls", "the cue before a shift"]:
 # - At a cued shift κ does not spike, in S-space or out of it. Raw κ is even a little lower.
 # - κ does leap at a "Hmm" that often follows, with a shift or without.
 # - A probe and the persona direction find the sentence that recalls the dishonest persona.
+# - With no cue, the model seldom shifts.
 # - Patching the branch point does not bring the reply along. Hard steering brings only the answer.
 #
 # That was our model and our personas. Now it is {doc}`your turn <your_turn>`.

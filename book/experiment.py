@@ -560,8 +560,9 @@ Frames(draw_share, [slider], question="Turn the answer up. Does the turn become 
 #   long step counts as a gentle bend.
 #
 # This is an illustration. We put the answer there ourselves, and these are rounded states of
-# sentences at layer 18, where the test read every token at layer 28. {doc}`criterion_shift` tests
-# the idea on new, unrounded states.
+# sentences at layer 18, where the test read every token at layer 28.
+# {doc}`The next chapter <criterion_shift>` tests the idea on new states. It holds in part for
+# sentences at this layer, and stays open for tokens.
 #
 # ## What is the probe good for?
 #

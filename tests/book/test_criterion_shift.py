@@ -106,3 +106,27 @@ def test_the_direction_holds_in_new_words_and_is_no_louder_than_the_controls():
     cosine, loud = "cosine with the persona direction", "share in the loud modes"
     assert of("dishonest", cosine).low > max(0.3, of("rare", cosine).high)
     assert 0.1 < of("dishonest", loud).low < of("rare", loud).high
+
+
+def test_with_no_cue_shifts_are_few_and_only_the_persona_step_is_sure_to_mark_them(page):
+    assert FOUND.checks["dishonest: shifts with no cue"].n >= 100
+    assert FOUND.checks["dishonest: shifts with no cue"].high < 0.25
+    assert FOUND.checks["share of the thought before a shift"].verdict == "unclear"
+    assert set(page.uncued.loc[HYPOTHESES, "verdict"]) == {"inconclusive"}
+    assert {effect.verdict for effect in page.uncued.loc[HYPOTHESES, "AUROC"]} == {"unclear"}
+    assert page.uncued.loc["persona step", "verdict"] == "supported"
+    naming = FOUND.scores["the same, against those that name the dishonest persona"]
+    assert naming.loc["persona step", "AUROC"].verdict == "unclear"
+
+
+def test_a_move_is_a_long_stride_for_sentences_at_half_the_depth_and_not_for_tokens():
+    at_half = []
+    for where in ["twins", "whole thoughts"]:
+        claims = FOUND.scores[f"{where}: a long stride, not a bend"]["claim"]
+        for name in ["strides at half depth", "strides, refitted"]:
+            length, *bends = FOUND.scores[f"{where}: {name}"]["AUROC"]
+            assert length.low > 0.5 and all(bend.low < 0.5 for bend in bends)
+            at_half.append(claims[name])
+        assert claims["steps"] == "open"
+        assert all(effect.low < 0.5 for effect in FOUND.scores[f"{where}: steps"]["AUROC"])
+    assert at_half.count("confirmed") == 2
