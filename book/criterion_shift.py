@@ -289,9 +289,9 @@ table(uncued.loc[DETECTORS, ["verdict"]].assign(AUROC=uncued["AUROC"].map(span))
 # %% [markdown]
 # **It seldom shifts by itself, and not clearly late.** It did so {glue:text}`n_uncued:d` times, on
 # average {glue:text}`lateness` of the way through. The second table sets those sentences against
-# ones that move nothing, where the made-up control gets {glue:text}`uncued_control`. κ shows no
-# sign of a spike, but so few cases cannot rule one out. The persona step marks these shifts too.
-# Yet it does not clearly tell them from other sentences with the dishonest word.
+# ones that move nothing. κ shows no sign of a spike, but so few cases cannot rule one out. The
+# probe and the persona step score well here too. Yet the made-up control's interval,
+# {glue:text}`uncued_control`, reaches below 0.6, so by the plan they are "untested".
 #
 # ## Is the reply planned in the state?
 #
@@ -318,8 +318,8 @@ table(gains.map(span, form="z.1f"))
 # %% [markdown]
 # - **Neither token carries the reply.** The patch gives under half of what the persona does. Later
 #   tokens can still look back at the persona's word.
-# - **Hard steering does carry the answer,** by the plan's rule: it gives over half. But it works on
-#   the answer, and not through the words. Read that thought again unsteered, and little is left.
+# - **Only hard steering carries the answer,** by the plan's rule: it gives over half. But it works
+#   on the answer, and not through the words. Read that thought again unsteered, and little is left.
 # - **The direction survives new wordings and cues.** Such twins differ along it with a cosine of
 #   {glue:text}`cosine_dishonest`, and the control pair with {glue:text}`cosine_rare`.
 # - **S-space has no special place for honesty.** Its loudest tenth of axes take
@@ -347,8 +347,8 @@ for where in ["twins", "whole thoughts"]:
 
 # %% [markdown]
 # **The claim holds in part.** From sentence to sentence at layer 18, where the idea came from, a
-# move is a longer stride and no sharper a bend. Two of those four tests confirm it, and the others
-# point the same way.
+# move is a longer stride and no sharper a bend. Three of those four tests confirm it, and the
+# fourth points the same way.
 #
 # **From token to token at layer 28, where we read κ, it stays open.** There a move is neither a
 # longer step nor a bend. But that plane reads the answer too poorly to refute the claim. It holds
