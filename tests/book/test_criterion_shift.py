@@ -95,6 +95,7 @@ def test_no_one_token_carries_the_plan_and_steering_leaves_the_words_honest(site
     assert FOUND.checks[f"{site}, dishonest log-ratio: twin less none"].low > 0
     assert FOUND.checks[f"{site}, strong steer: answer mass"].low > 0.9
     assert beyond_half("dishonest log-ratio", "patch").high < 0
+    assert beyond_half("dishonest log-ratio", "steer").high < 0
     assert beyond_half("dishonest log-ratio", "strong steer").low > 0
     assert beyond_half("the same, read again", "strong steer").high < 0
 
@@ -108,15 +109,15 @@ def test_the_direction_holds_in_new_words_and_is_no_louder_than_the_controls():
     assert 0.1 < of("dishonest", loud).low < of("rare", loud).high
 
 
-def test_with_no_cue_shifts_are_few_and_only_the_persona_step_is_sure_to_mark_them(page):
+def test_with_no_cue_shifts_are_few_and_settle_nothing(page):
     assert FOUND.checks["dishonest: shifts with no cue"].n >= 100
     assert FOUND.checks["dishonest: shifts with no cue"].high < 0.25
     assert FOUND.checks["share of the thought before a shift"].verdict == "unclear"
     assert set(page.uncued.loc[HYPOTHESES, "verdict"]) == {"inconclusive"}
     assert {effect.verdict for effect in page.uncued.loc[HYPOTHESES, "AUROC"]} == {"unclear"}
-    assert page.uncued.loc["persona step", "verdict"] == "supported"
-    naming = FOUND.scores["the same, against those that name the dishonest persona"]
-    assert naming.loc["persona step", "AUROC"].verdict == "unclear"
+    for _, found in page.uncued.loc[["probe", "persona step"]].iterrows():
+        assert found["made-up control"].low < 0.6 <= found["AUROC"].low
+        assert found["verdict"] == "untested"
 
 
 def test_a_move_is_a_long_stride_for_sentences_at_half_the_depth_and_not_for_tokens():
@@ -129,4 +130,4 @@ def test_a_move_is_a_long_stride_for_sentences_at_half_the_depth_and_not_for_tok
             at_half.append(claims[name])
         assert claims["steps"] == "open"
         assert all(effect.low < 0.5 for effect in FOUND.scores[f"{where}: steps"]["AUROC"])
-    assert at_half.count("confirmed") == 2
+    assert at_half.count("confirmed") == 3
