@@ -122,7 +122,7 @@ def test_each_figure_in_the_readme_is_the_one_that_its_words_name(page):
     logs = found.scores["log of κ over its own twin's, in events"].loc["κ", "over as many tokens"]
     shifts = " | ".join(map(span, [kappa["AUROC"], probe["AUROC"], kappa["made-up control"]]))
     claims = [
-        f"κ was {span(logs, scale=np.exp)} times",
+        f"honest twin: {span(logs, scale=np.exp)} times as high",
         f"only {span(found.checks['dishonest: shifts with no cue'], '.0%')} of dishonest thoughts",
         f"| {kappa['events']} cued shifts of criterion | {shifts} |",
         "| {n_tested} changes of mind, on yes or no | {kappa_changes} | {probe_changes} |",
