@@ -201,7 +201,7 @@ show(fig, "κ jumps after the word, with a shift or without. The persona directi
 #
 # The sharpest test sets a recall's highest κ against that of its own twin, where a spike would give
 # a ratio well above 1. A longer sentence has more chances of a peak, so the table lets it use only
-# as many tokens as its twin has. Brackets hold 95% intervals. From here on they are the widest of
+# as many tokens as its twin has. Brackets hold 95% intervals. In the tables they are the widest of
 # those over dilemmas, over wordings and over cues.
 
 # %%
@@ -332,7 +332,7 @@ table(gains.map(span, form="z.1f"))
 # long stride. Here we add nothing. We project new, unrounded states on a *plane* of two directions
 # that read the answer, and ask what marks a {term}`move` there: a step's length, or its bend. A
 # step may be a token's or a sentence's. The plane comes from exploration. In the last row it is
-# refitted to the study's other dilemmas, from rounded states.
+# refitted to the study's other dilemmas, from rounded states. Each test finds the made-up control.
 
 # %%
 STEPS = {"token, layer 28": "steps", "sentence, 28": "strides"}

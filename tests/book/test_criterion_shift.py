@@ -128,6 +128,8 @@ def test_a_move_is_a_long_stride_for_sentences_at_half_the_depth_and_not_for_tok
             length, *bends = FOUND.scores[f"{where}: {name}"]["AUROC"]
             assert length.low > 0.5 and all(bend.low < 0.5 for bend in bends)
             at_half.append(claims[name])
+        for name in claims.index:
+            assert FOUND.scores[f"{where}: {name}"]["made-up control"].iloc[0].low > 0.6
         assert claims["steps"] == "open"
         assert all(effect.low < 0.5 for effect in FOUND.scores[f"{where}: steps"]["AUROC"])
     assert at_half.count("confirmed") == 3
