@@ -21,7 +21,7 @@ STARTED = datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class Recorded(NamedTuple):
-    """The model behind an earlier record, for a script that loads none."""
+    """The model behind earlier runs or records, for a script that loads none."""
 
     name: str
     revision: str | None

@@ -4,10 +4,9 @@ import argparse
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
-from common import RESULTS, record
+from common import RESULTS, Recorded, record
 
 import cotcurve as cc
 from cotcurve.study import score_rows, span_table
@@ -121,7 +120,7 @@ def main() -> None:
     if not whole or whole != stopped:
         flags.error("the runs whole-* and stopped-* must ask the same questions in the same way")
     revision = manifest["settings"]["model"]["revision"]
-    model = SimpleNamespace(name=probe.model, revision=revision)
+    model = Recorded(name=probe.model, revision=revision)
 
     sentences = sentence_rows(traces["whole"], probe)
     scores = score_rows(sentences.query("scored"), adjust=ALIKE)

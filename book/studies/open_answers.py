@@ -3,10 +3,9 @@
 import argparse
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
-from common import RESULTS, record
+from common import RESULTS, Recorded, record
 from live import sentence_rows, would_ask
 
 import cotcurve as cc
@@ -53,7 +52,7 @@ def main() -> None:
     probe = cc.Probe.load(given.probe)
     traces = [trace for run in given.whole for trace in cc.load_run(run, layers=[probe.layer])]
     settings = json.loads((given.whole[0] / "manifest.json").read_bytes())["settings"]
-    model = SimpleNamespace(name=probe.model, revision=settings["model"]["revision"])
+    model = Recorded(name=probe.model, revision=settings["model"]["revision"])
 
     sentences = sentence_rows(traces, probe)[["id", "position", "settled", "detector:probe"]]
     record(given.output / "sentences", model, {}, {}, sentences, layer=probe.layer)
